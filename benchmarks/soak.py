@@ -35,8 +35,8 @@ class Rig:
     def __init__(self, endpoint):
         room = RoomConfig(array="triangle", remote=True)
         self.gate = Gate(Config(endpoints={"listen": endpoint}))
-        self.publisher, self.session = Publisher(self.gate), Session("main", room, RATE, "soak")
-        self.publisher.begin("main", room, "soak", 0)
+        self.publisher, self.session = Publisher(self.gate), Session("main", room, RATE)
+        self.publisher.begin("main", room, self.session.id, 0)
         self.socket = zmq.Context.instance().socket(zmq.SUB)
         self.socket.subscribe(b"")
         self.socket.connect(endpoint)
@@ -52,7 +52,7 @@ class Rig:
         for pcm in np.split(scene.mix, len(scene.mix) // BLOCK):
             block = Block(RATE, 3, self.session.taken, time.monotonic(), pcm.tobytes())
             frames = self.session.take(block)
-            self.publisher.publish("main", self.session.state(), frames)
+            self.publisher.publish("main", self.session.state("live"), frames)
             for _ in range(1 + len(frames) // 2):
                 _, talker, body = decode(self.socket.recv_multipart())  # refuses NaN in a state
                 if isinstance(body, State):

@@ -1,5 +1,6 @@
 """Topics and messages on the wire. docs/protocol.md describes them for other languages."""
 
+import functools
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
@@ -87,7 +88,7 @@ class Sound(Map):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if not self.pcm or len(self.pcm) % (PCM.itemsize * getattr(self, "channels", 1)):
+        if not self.pcm or len(self.pcm) % (PCM.itemsize * vars(self).get("channels", 1)):
             raise ValueError("pcm does not hold whole float32 samples")
         return self
 
@@ -164,9 +165,14 @@ def pack(**fields: Any) -> bytes:
     return payload
 
 
-def unpack(payload: bytes, model: type[Model]) -> Model:
+def check_size(payload: bytes) -> bytes:
     if len(payload) > LARGEST_MESSAGE:
         raise ProtocolError(f"a message of {len(payload)} bytes is past the limit of 1 MiB")
+    return payload
+
+
+def unpack(payload: bytes, model: type[Model]) -> Model:
+    check_size(payload)
     try:
         fields = msgpack.unpackb(payload)
     except ValueError:
@@ -181,13 +187,23 @@ def unpack(payload: bytes, model: type[Model]) -> Model:
         raise ProtocolError(f"a message's {key} is wrong: {first['msg']}") from None
 
 
-def decode(frames: list[bytes]) -> Message:
-    """Check a message from anywhere. Whatever is wrong with it raises `ProtocolError`."""
-    match = len(frames) == 2 and TOPIC.fullmatch(frames[0].decode(errors="replace"))
-    if not match:
+def read_topic(frames: list[bytes]) -> tuple[str, str | None, int | None]:
+    """A message's room, its kind (None for audio), and its talker."""
+    return _read_topic(frames[0] if len(frames) == 2 else b"")
+
+
+@functools.lru_cache(4096)
+def _read_topic(name: bytes) -> tuple[str, str | None, int | None]:
+    if not (match := TOPIC.fullmatch(name.decode(errors="replace"))):
         raise ProtocolError("a message is not a known topic followed by a map")
     room, kind, talker = match.groups()
-    return Message(room, int(talker) if talker else None, unpack(frames[1], BODIES[kind]))
+    return room, kind, int(talker) if talker else None
+
+
+def decode(frames: list[bytes]) -> Message:
+    """Check a message from anywhere. Whatever is wrong with it raises `ProtocolError`."""
+    room, kind, talker = read_topic(frames)
+    return Message(room, talker, unpack(frames[1], BODIES[kind]))
 
 
 def accept(payload: bytes) -> Reply:

@@ -5,12 +5,14 @@ import time
 from dataclasses import dataclass, field
 from typing import Self
 
+import msgpack
 import numpy as np
 import zmq
+import zmq.backend
 from numpy.typing import NDArray
 
 from rtbss_client.access import Keys, NoDaemonError, connect, default_endpoint
-from rtbss_client.protocol import PCM, accept, check_room, pack, topic
+from rtbss_client.protocol import PCM, VERSION, accept, check_room, topic
 
 QUEUE = 64  # blocks; a longer backlog would be stale when it came
 PAUSE = 0.1  # s; playback that comes this far behind its count was silent for a while
@@ -18,10 +20,13 @@ DRIFT = 1e-3  # s/s; blocks are dated by the promptest, whose lead fades at this
 ASK_EVERY = 0.1  # s between looks for a refusal
 FIRST_FRAME, LAST_FRAME = int(zmq.NOBLOCK | zmq.SNDMORE), int(zmq.NOBLOCK)
 FAREWELL = 500  # ms for the last blocks to leave
+SEND = zmq.backend.Socket.send  # a quarter of the cost of `Socket.send`, which wraps it
+SHAPES = {"mics": (2, "(samples, channels)"), "playback": (1, "(samples,)")}
 
 
 @dataclass
 class _Stream:
+    topic: bytes
     rate: int
     start: float  # the Unix time of sample 0
     session: str = field(default_factory=lambda: secrets.token_hex(6))
@@ -42,6 +47,7 @@ class Sender:
         self.endpoint = endpoint or default_endpoint("send")
         self._streams: dict[str, _Stream] = {}
         self._asked = 0.0
+        self._pack = msgpack.Packer().pack
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         for option, value in ((zmq.IMMEDIATE, 1), (zmq.SNDHWM, QUEUE), (zmq.RCVHWM, 4)):
             self._socket.set(option, value)
@@ -61,9 +67,7 @@ class Sender:
         captured: float | None = None,
     ) -> bool:
         """A block of (samples, channels) that has just been captured."""
-        _check(audio, 2, "(samples, channels)")
-        now = time.time() - len(audio) / rate
-        return self._send("mics", audio, rate, sample, captured, now, channels=audio.shape[1])
+        return self._send("mics", audio, rate, sample, captured)
 
     def send_playback(
         self,
@@ -74,8 +78,7 @@ class Sender:
         captured: float | None = None,
     ) -> bool:
         """A block of (samples,) that is going to the loudspeaker now."""
-        _check(audio, 1, "(samples,)")
-        return self._send("playback", audio, rate, sample, captured, time.time())
+        return self._send("playback", audio, rate, sample, captured)
 
     def close(self) -> None:
         self._socket.close(FAREWELL)
@@ -93,12 +96,15 @@ class Sender:
         rate: int,
         sample: int | None,
         captured: float | None,
-        now: float,
-        **more: int,
     ) -> bool:
+        dimensions, shape = SHAPES[kind]
+        if audio.ndim != dimensions or audio.dtype.kind != "f":
+            raise ValueError(f"the block is {audio.dtype} {audio.shape}; give floats, as {shape}")
+        now = time.time() - (len(audio) / rate if kind == "mics" else 0)
         stream = self._streams.get(kind)
         if stream is None or stream.rate != rate:
-            stream = self._streams[kind] = _Stream(rate, now - (sample or 0) / rate)
+            start = now - (sample or 0) / rate
+            stream = self._streams[kind] = _Stream(topic(self.room, kind), rate, start)
         if sample is None:
             sample = stream.next
             behind = now - stream.start - sample / rate
@@ -108,22 +114,24 @@ class Sender:
             stream.start = min(stream.start + DRIFT * len(audio) / rate, now - sample / rate)
             captured = stream.start + sample / rate
         stream.next = sample + len(audio)
-        pcm = audio.astype(PCM, copy=False).tobytes()
-        payload = pack(
-            session=stream.session, rate=rate, sample=sample, captured=captured, pcm=pcm, **more
-        )
+        body = {
+            "v": VERSION,
+            "session": stream.session,
+            "rate": rate,
+            "sample": sample,
+            "captured": captured,
+            "pcm": audio.astype(PCM, copy=False).tobytes(),
+        }
+        if kind == "mics":
+            body["channels"] = audio.shape[1]
+        payload = self._pack(body)
         try:
-            self._socket.send(topic(self.room, kind), FIRST_FRAME)
-            self._socket.send(payload, LAST_FRAME)
+            SEND(self._socket, stream.topic, FIRST_FRAME)
+            SEND(self._socket, payload, LAST_FRAME)
         except zmq.Again:
             return False
         if abs(now - self._asked) > ASK_EVERY:
             self._asked = now
-            if self._socket.poll(0):
+            if zmq.zmq_poll([(self._socket, zmq.POLLIN)], 0):
                 accept(self._socket.recv())
         return True
-
-
-def _check(audio: NDArray[np.float32], dimensions: int, shape: str) -> None:
-    if audio.ndim != dimensions or audio.dtype.kind != "f":
-        raise ValueError(f"the block is {audio.dtype} {audio.shape}; give floats, as {shape}")

@@ -8,6 +8,7 @@ import contextlib
 import socket
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rtbss_daemon import portaudio, pulse
@@ -18,6 +19,8 @@ from rtbss_daemon.timeline import DeviceClock
 RETRY = 0.4  # s
 USUAL_RATES = (48_000, 44_100, 16_000)
 LINK_BYTES = 8192  # small, so that a backlog waits in the ring, which drops the oldest
+
+Keep = Callable[[Block], None]
 
 
 class Order(NamedTuple):
@@ -38,14 +41,21 @@ def main() -> None:
         pass
     order = Order(*orders[0])
     threading.Thread(target=_leave_with_parent, args=(link,)).start()
-    ring, clock = Ring(order.buffer), DeviceClock()
+    ring, clock, bell = Ring(order.buffer), DeviceClock(), threading.Lock()
+
+    def keep(block: Block) -> None:
+        ring.put(block)
+        if bell.locked():  # a Condition costs several times as much
+            bell.release()
+
     try:
-        stream, watch = _open_when_there(order, ring, link)
+        stream, watch = _open_when_there(order, keep, link)
         with stream:
-            while block := ring.take():
-                if watch and watch.has_moved():
-                    leave()
-                link.send("block", *clock.date(block))
+            while bell.acquire():
+                while block := ring.take():
+                    if watch and watch.has_moved():
+                        leave()
+                    link.send("block", *clock.date(block))
     except portaudio.UnusableError as error:
         link.send("unusable", str(error))
     except Exception as error:
@@ -53,11 +63,11 @@ def main() -> None:
     leave()
 
 
-def _open_when_there(order: Order, ring: Ring, link: Link) -> tuple[Any, pulse.Watch | None]:
+def _open_when_there(order: Order, keep: Keep, link: Link) -> tuple[Any, pulse.Watch | None]:
     sounddevice = portaudio.load()
     while True:
         try:
-            return _open(order, ring, link)
+            return _open(order, keep, link)
         except LookupError as error:
             link.send("trouble", str(error))
         time.sleep(RETRY)
@@ -65,7 +75,7 @@ def _open_when_there(order: Order, ring: Ring, link: Link) -> tuple[Any, pulse.W
         sounddevice._initialize()
 
 
-def _open(order: Order, ring: Ring, link: Link) -> tuple[Any, pulse.Watch | None]:
+def _open(order: Order, keep: Keep, link: Link) -> tuple[Any, pulse.Watch | None]:
     sounddevice = portaudio.load()
     index, name = portaudio.find(portaudio.input_devices(), order.device, exactly=order.exactly)
     device = sounddevice.query_devices(index)
@@ -75,7 +85,7 @@ def _open(order: Order, ring: Ring, link: Link) -> tuple[Any, pulse.Watch | None
 
     def copy(pcm: Any, length: int, *unsound: object) -> None:
         nonlocal sample
-        ring.put(Block(rate, channels, sample, time.monotonic(), pcm[:]))
+        keep(Block(rate, channels, sample, time.monotonic(), pcm[:]))
         sample += length
 
     def stream() -> Any:

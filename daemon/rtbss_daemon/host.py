@@ -2,54 +2,68 @@
 
 import functools
 import pickle
-import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
-from rtbss import InputError
-from rtbss_daemon import logs
+from rtbss_daemon import logs, rawmics
 from rtbss_daemon.link import Link, leave
-from rtbss_daemon.ring import Block
+from rtbss_daemon.local import LocalRoom
+from rtbss_daemon.remote import RemoteRoom
 from rtbss_daemon.room import TURN, Room
 
-ALIVE_EVERY = 1.0  # s
-GOODBYE = 0.7  # s for rooms to finish their files
+BATCH = 12  # blocks, after which their messages leave and new blocks are let in
 
 
 class Host:
-    """Orders come to `post`. Events go to `emit`, as a room's key, a kind, and details."""
+    """Orders come to `post`. Events go to `emit`, as a room's key, a kind, and details.
+
+    Call it with the `TURN`, except to close it.
+    """
 
     def __init__(self, emit: Callable[..., None]) -> None:
+        self.due: dict[Room, None] = {}  # the rooms that may have work, in turn
         self._emit = emit
         self._rooms: dict[str, Room] = {}
 
-    def post(self, kind: str, key: str, *details: Any) -> None:
-        if kind == "start":
-            name, config = details
-            emit = functools.partial(self._emit, key)
-            self._rooms[key] = Room(name, pickle.loads(config), key, emit)
-            self._rooms[key].start()
-        elif kind == "stop":
-            self._rooms.pop(key).stopping = True
-        elif kind == "request":
-            client, *request = details
-            try:
-                self._rooms[key].request(*request)
-                self._emit(key, "reply", client, None)
-            except InputError as error:
-                self._emit(key, "reply", client, str(error))
+    def post(self, order: str, key: str, *details: Any) -> None:
+        """An order names a method of the room. A room that raises in it fails alone."""
+        if order == "tick":
+            self._emit(key, "alive")
+            for room in list(self._rooms.values()):
+                self._do(room, order)
+        elif order == "start":
+            name, config = details[0], pickle.loads(details[1])
+            kind = RemoteRoom if config.remote else LocalRoom
+            self._rooms[key] = kind(name, config, key, functools.partial(self._emit, key))
+            self._do(self._rooms[key], order)
         else:
-            room, (session, *block) = self._rooms[key], details
-            line = room.remote if kind == "mics" else room.playback
-            room.rejected += not line.put(session, Block(*block))
+            self._do(self._rooms.pop(key) if order == "stop" else self._rooms[key], order, *details)
+
+    def work(self) -> None:
+        """Run a batch of the blocks that wait."""
+        due = self.due
+        for _ in range(BATCH):
+            if not due:
+                return
+            del due[room := next(iter(due))]
+            try:
+                if room.step():
+                    due[room] = None
+            except Exception as error:
+                room.fail(error)
 
     def close(self) -> None:
-        deadline = time.monotonic() + GOODBYE
-        for room in self._rooms.values():
-            room.stopping = True
-        for room in self._rooms.values():
-            room.join(max(0, deadline - time.monotonic()))
+        with TURN:
+            for room in self._rooms.values():
+                room.stop()
+        rawmics.wait()
+
+    def _do(self, room: Room, order: str, *details: Any) -> None:
+        self.due[room] = None
+        try:
+            getattr(room, order)(*details)
+        except Exception as error:
+            room.fail(error)
 
 
 def main() -> None:
@@ -57,22 +71,18 @@ def main() -> None:
     logs.start()
     link = Link.to_parent()
     host = Host(link.send)
-    threading.Thread(target=_say_alive, args=(link,), daemon=True).start()
     try:
         while True:
-            for order in link.receive():
-                host.post(*order)
+            orders = link.receive(wait=not host.due)
+            with TURN:
+                link.hold()
+                for order in orders:
+                    host.post(*order)
+                host.work()
+                link.release()
     except EOFError:
         host.close()
     leave()
-
-
-def _say_alive(link: Link) -> None:
-    while True:
-        with TURN:  # which a room that hangs would keep
-            pass
-        link.send("", "alive")
-        time.sleep(ALIVE_EVERY)
 
 
 if __name__ == "__main__":

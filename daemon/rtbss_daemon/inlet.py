@@ -1,52 +1,52 @@
-"""The send endpoint: checks what remote arrays and backends send, and hands it to its room."""
+"""The send endpoint: hands what remote arrays and backends send to its room, which reads it."""
 
 import zmq
 
 from rtbss import InputError
-from rtbss_client.protocol import Mics, Playback, decode, pack
-from rtbss_daemon.gate import Gate
+from rtbss_client.protocol import check_size, read_topic
+from rtbss_daemon.desk import reply
+from rtbss_daemon.gate import Socket
 from rtbss_daemon.link import Child
 from rtbss_daemon.publisher import Publisher
 from rtbss_daemon.supervisor import Supervisor
 
-LONGEST_BLOCK = 0.5  # s
 MOST_UNSENT = 4 << 20  # bytes waiting for a worker; past that it is stuck, and the blocks are lost
 BATCH = 64  # messages at a time, so that senders cannot starve subscribers
+NO_WAIT = int(zmq.NOBLOCK)
 
 
 class Inlet:
-    def __init__(self, gate: Gate, supervisor: Supervisor, publisher: Publisher) -> None:
-        self.socket = gate.open("send", zmq.ROUTER, rcvhwm=200, sndhwm=4)
+    def __init__(self, socket: Socket, supervisor: Supervisor, publisher: Publisher) -> None:
+        self.socket = socket
         self._supervisor, self._publisher = supervisor, publisher
 
     def receive(self) -> None:
+        receive = self.socket.recv
         for _ in range(BATCH):
             try:
-                sender, *frames = self.socket.recv_multipart(zmq.NOBLOCK)
+                sender, frames = receive(NO_WAIT), []
             except zmq.Again:
                 return
+            more = True
+            while more:  # `recv_multipart` costs twice this
+                frame = receive(0, False)
+                frames.append(frame.bytes)
+                more = frame.more
             try:
-                self._hand_on(frames)
+                self._hand_on(sender, frames)
             except ValueError as error:
                 self._publisher.reject(frames[0].partition(b"/")[0].decode(errors="replace"))
-                self.socket.send_multipart([sender, pack(error=str(error))])
+                reply(self.socket, [sender], str(error))
 
-    def _hand_on(self, frames: list[bytes]) -> None:
-        room, _, body = decode(frames)
+    def _hand_on(self, sender: bytes, frames: list[bytes]) -> None:
+        room, kind, _ = read_topic(frames)
         entry = self._supervisor.find(room)
-        if isinstance(body, Mics) and entry.config.remote:
-            kind, channels = "mics", body.channels
-            entry.config.array.check_channels("the sender", channels)
-        elif isinstance(body, Playback) and entry.config.playback:
-            kind, channels = "playback", 1
-        else:
+        config, worker = entry.config, entry.worker
+        if not (config.remote if kind == "mics" else kind == "playback" and config.playback):
             raise InputError(
                 f"the room {room!r} does not take {frames[0].decode()}; in its configuration, "
                 "set remote = true for mics, or playback = true for playback"
             )
-        if len(body.pcm) > 4 * channels * body.rate * LONGEST_BLOCK:
-            raise InputError(f"a block is longer than {LONGEST_BLOCK} s; send shorter ones")
-        worker = entry.worker
+        payload = check_size(frames[1])
         if worker and not (isinstance(worker, Child) and len(worker.unsent) > MOST_UNSENT):
-            block = (body.rate, channels, body.sample, body.captured, body.pcm)
-            worker.post(kind, entry.key, body.session, *block)
+            worker.post("receive", entry.key, kind, sender, payload)

@@ -6,44 +6,59 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Mapping
 from typing import Any
 
 import msgpack
 
-CHUNK = 1 << 16  # bytes
+CHUNK = 1 << 18  # bytes
+NO_WAIT = int(socket.MSG_DONTWAIT)
 
 
 class Link:
-    """One end of a stream of msgpack lists."""
+    """One end of a stream of msgpack lists. One thread at a time may send."""
 
     def __init__(self, end: socket.socket) -> None:
         self.socket = end
-        self._unpacker = msgpack.Unpacker()
-        self._sending = threading.Lock()
+        self.unsent = bytearray()
+        self._pack, self._unpacker = msgpack.Packer().pack, msgpack.Unpacker()
+        self._chunk = memoryview(bytearray(CHUNK))
+        self._held = False
 
     @classmethod
     def to_parent(cls) -> "Link":
         return cls(socket.socket(fileno=sys.stdin.fileno()))
 
     def send(self, *message: Any) -> None:
-        """Waits for the other end. A child whose parent is gone ends here."""
-        try:
-            with self._sending:
-                self.socket.sendall(msgpack.packb(message))
-        except OSError:
-            leave()
+        """Unless held, waits for the other end. A child whose parent is gone ends here."""
+        self.unsent += self._pack(message)
+        if not self._held:
+            self.release()
 
-    def receive(self) -> list[Any]:
+    def hold(self) -> None:
+        """Keep messages back, to leave in one piece at `release`."""
+        self._held = True
+
+    def release(self) -> None:
+        self._held = False
+        if self.unsent:
+            try:
+                self.socket.sendall(self.unsent)
+            except OSError:
+                leave()
+            self.unsent.clear()
+
+    def receive(self, *, wait: bool = True) -> list[Any]:
         """The messages that have come. Raises EOFError once the other end is gone."""
         try:
-            data = self.socket.recv(CHUNK)
+            size = self.socket.recv_into(self._chunk, 0, 0 if wait else NO_WAIT)
+        except BlockingIOError:
+            return []
         except ConnectionError:
-            data = b""
-        if not data:
+            size = 0
+        if not size:
             raise EOFError
-        self._unpacker.feed(data)
+        self._unpacker.feed(self._chunk[:size])
         return list(self._unpacker)
 
 
@@ -61,15 +76,14 @@ class Child(Link):
                 start_new_session=True,  # Ctrl-C is for the parent
             )
         super().__init__(ours)
-        self.unsent = bytearray()
 
     def post(self, *message: Any) -> None:
         """Queue a message for `flush`."""
-        self.unsent += msgpack.packb(message)
+        self.unsent += self._pack(message)
 
     def flush(self) -> None:
         with contextlib.suppress(BlockingIOError, ConnectionError):
-            del self.unsent[: self.socket.send(self.unsent, socket.MSG_DONTWAIT)]
+            del self.unsent[: self.socket.send(self.unsent, NO_WAIT)]
 
     def kill(self) -> None:
         """End the process and any that it started."""

@@ -1,8 +1,7 @@
 """The rooms' latest states as Prometheus metrics."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import (
@@ -16,6 +15,7 @@ from prometheus_client.registry import Collector
 from rtbss import InputError
 from rtbss_client.protocol import Status
 from rtbss_daemon.publisher import Publisher
+from rtbss_daemon.room import TURN
 
 COUNTERS = {
     "dropped": ("rtbss_dropped_seconds", "Input dropped because the engine fell behind."),
@@ -26,11 +26,11 @@ COUNTERS = {
 
 
 class Rooms(Collector):
-    def __init__(self, publisher: Publisher, lock: AbstractContextManager[Any]) -> None:
-        self._publisher, self._lock = publisher, lock
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
 
     def collect(self) -> Iterator[Metric]:
-        with self._lock:
+        with TURN:
             states = {room: self._publisher.state(room) for room in self._publisher.states}
         count = GaugeMetricFamily("rtbss_talkers", "The count.", labels=["room"])
         hop = SummaryMetricFamily("rtbss_hop_seconds", "Engine time per hop.", labels=["room"])
@@ -52,10 +52,10 @@ class Rooms(Collector):
         yield from (count, hop, status, mic, *counters.values())
 
 
-def serve_metrics(address: str, publisher: Publisher, lock: AbstractContextManager[Any]) -> None:
+def serve_metrics(address: str, publisher: Publisher) -> None:
     """From a thread that lasts as long as the process."""
     registry = CollectorRegistry()
-    registry.register(Rooms(publisher, lock))
+    registry.register(Rooms(publisher))
     host, _, port = address.rpartition(":")
     try:
         start_http_server(int(port), host.strip("[]"), registry)

@@ -7,6 +7,7 @@ from typing import Any
 import zmq
 
 from rtbss_client.protocol import Health, pack, topic
+from rtbss_client.sender import SEND
 from rtbss_daemon.config import RoomConfig
 from rtbss_daemon.gate import Gate
 
@@ -15,7 +16,7 @@ QUEUE, QUEUE_PER_ROOM = 500, 100  # messages
 TCP_BUFFER = 1 << 17  # bytes; left alone, the kernel would hold minutes for a stalled subscriber
 LONGEST_TOPIC = 512  # bytes
 FAREWELL = 500  # ms for the last messages to leave
-QUIET_TICKS = 3  # after which a live room without news is no longer called live
+QUIET_TICKS = 4  # after which a live room without news is no longer called live
 MORE, HAS_INPUT = int(zmq.SNDMORE), int(zmq.POLLIN)
 
 log = logging.getLogger(__name__)
@@ -71,10 +72,7 @@ class Publisher:
             _log_changes(room, old["health"], new["health"])
             self.states[room], self._quiet[room] = new, 0
             self._send_state(room)
-        send = self._socket.send
-        for index in range(0, len(frames), 2):
-            send(frames[index], MORE)
-            send(frames[index + 1])
+        self._send(frames)
 
     def report(self, room: str, status: str, detail: str = "") -> None:
         self.publish(room, {"health": {"status": status, "detail": detail}}, [])
@@ -87,7 +85,7 @@ class Publisher:
 
     def state(self, room: str) -> dict[str, Any]:
         state = self.states[room]
-        rejected = state["health"]["rejected"] + self._rejected[room] + self.rejected
+        rejected = self._rejected[room] + self.rejected
         return state | {"health": state["health"] | {"rejected": rejected}}
 
     def greet(self) -> None:
@@ -113,7 +111,7 @@ class Publisher:
             self._quiet[room] += 1
             status = state["health"]["status"]
             if status == "live" and self._quiet[room] >= QUIET_TICKS:
-                self.report(room, "waiting", "no sound has come through for half a second")
+                self.report(room, "waiting", "no sound comes through")
             elif status != "ended" and self._quiet[room] > (status == "live"):
                 self._send_state(room)
 
@@ -123,8 +121,12 @@ class Publisher:
 
     def _send_state(self, room: str) -> None:
         self.states[room]["seq"] += 1
-        self._socket.send(topic(room, "state"), MORE)
-        self._socket.send(pack(**self.state(room)))
+        self._send([topic(room, "state"), pack(**self.state(room))])
+
+    def _send(self, frames: list[bytes]) -> None:
+        socket, flags = self._socket, 0
+        for frame in frames:
+            SEND(socket, frame, flags := flags ^ MORE)
 
 
 def _log_changes(room: str, old: dict[str, Any], new: dict[str, Any]) -> None:

@@ -1,30 +1,68 @@
-"""An array at the other end of a network as a source."""
+"""A room whose array is at the other end of a network. Its host's loop runs it, block by block."""
 
-from collections.abc import Generator
+import time
+from collections.abc import Callable
 
+from rtbss_daemon.config import RoomConfig
 from rtbss_daemon.ring import PATIENCE, Block, Ring
+from rtbss_daemon.room import TURN, Room
 from rtbss_daemon.timeline import SenderClock, Timeline
 
 
-class Remote:
-    def __init__(self, rate: int, buffer: float) -> None:
-        self.rate = rate  # until a sender says otherwise
-        self._ring = Ring(buffer)
-        self._clock = SenderClock()
-        self._timeline = Timeline()
-        self._wanted = False
+class RemoteRoom(Room):
+    def __init__(
+        self, name: str, config: RoomConfig, session: str, emit: Callable[..., None]
+    ) -> None:
+        super().__init__(name, config, session, emit)
+        self._ring, self._clock, self._timeline = Ring(config.buffer), SenderClock(), Timeline()
+        self._channels = config.array.channels_needed
+        self._loading = self._wanted = False
+        self._heard: float | None = None  # when the last block came
 
-    def put(self, session: str, block: Block) -> bool:
-        """Take a block dated by its sender's clock, unless it is late or repeated."""
-        seconds = block.length / block.rate
-        captured = self._clock.local(session, block.captured + seconds) - seconds
-        placed = self._timeline.place((session, block.rate), block._replace(captured=captured))
+    def start(self) -> None:
+        super().start()
+        self._reload(self._config.settings.engine_rate)  # until a sender says otherwise
+
+    def step(self) -> bool:
+        if self._loading or self._stopped:
+            return False
+        blocks = self._ring.blocks
+        if (rate := blocks[0].rate if blocks else self._session.rate) != self._rate:
+            self._reload(rate)
+        elif block := self._ring.take():
+            self._take(block)
+        return bool(blocks)
+
+    def tick(self) -> None:
+        if self._loading or self._stopped or self._ring.blocks:
+            return
+        if self._heard is None:
+            self._wait("nothing is sent to this room; run `rtbss send` beside its array")
+        elif time.monotonic() - self._heard > PATIENCE:
+            self._wait("nothing comes from the sender")
+
+    def _put(self, kind: str, session: str, block: Block) -> bool:
+        if kind != "mics":
+            return super()._put(kind, session, block)
+        rate, channels, sample, captured, pcm, _ = block
+        if channels < self._channels:
+            self._config.array.check_channels("the sender", channels)
+        seconds = block.length / rate
+        captured = self._clock.local(session, captured + seconds) - seconds
+        placed = self._timeline.place((session, rate), Block(rate, channels, sample, captured, pcm))
         if placed and self._wanted:
+            self._heard = time.monotonic()
             self._ring.put(placed)
         return placed is not None
 
-    def blocks(self) -> Generator[Block | str]:
-        self._wanted = True
-        yield "nothing is sent to this room; run `rtbss send` beside its array"
-        while True:
-            yield self._ring.take(PATIENCE) or "nothing comes from the sender"
+    def _reload(self, rate: int) -> None:
+        """Blocks wait in the ring meanwhile, but not for the first engine, which may compile."""
+
+        def load() -> None:
+            self._load(rate)
+            with TURN:
+                self._loading, self._wanted = False, True
+                self.tick()
+
+        self._loading = True
+        self._in_thread(load)

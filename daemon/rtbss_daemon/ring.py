@@ -41,33 +41,31 @@ def block_length(hop: float, rate: int) -> int:
 
 
 class Ring:
-    """Holds the newest `seconds` of blocks between two threads. Putting never waits."""
+    """Holds the newest `seconds` of blocks. One thread may put while another takes."""
 
     def __init__(self, seconds: float) -> None:
+        self.blocks: deque[Block] = deque()
         self._seconds = seconds
-        self._blocks: deque[Block] = deque()
-        self._held = 0  # samples
-        self._dropped = 0
-        self._changed = threading.Condition(threading.Lock())
+        self._held = self._dropped = 0  # samples
+        self._lock = threading.Lock()
 
     def put(self, block: Block) -> None:
-        with self._changed:
+        with self._lock:
             self._held += block.length
             most = self._seconds * block.rate
             keep = most if self._held <= most else KEEP * most
-            while self._blocks and self._held > keep:
-                oldest = self._blocks.popleft().length
+            while self._held > keep and self.blocks:
+                oldest = self.blocks.popleft().length
                 self._held -= oldest
                 self._dropped += oldest
-            self._blocks.append(block)
-            self._changed.notify()
+            self.blocks.append(block)
 
-    def take(self, timeout: float | None = None) -> Block | None:
-        """The oldest block, or None if none comes in time."""
-        with self._changed:
-            if not self._blocks and not self._changed.wait(timeout):
+    def take(self) -> Block | None:
+        """The oldest block, if there is one."""
+        with self._lock:
+            if not self.blocks:
                 return None
-            block = self._blocks.popleft()
+            block = self.blocks.popleft()
             self._held -= block.length
             dropped, self._dropped = self._dropped, 0
         return block._replace(dropped=dropped) if dropped else block

@@ -1,28 +1,26 @@
-"""A room: a thread that carries blocks from a source, through the engine, to the publisher."""
+"""A room takes blocks through the engine to the publisher. `local` and `remote` feed it."""
 
 import dataclasses
 import gc
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from rtbss import InputError
-from rtbss_daemon.audiofile import open_audio
+from rtbss_client.protocol import Mics, Playback, ProtocolError, unpack
 from rtbss_daemon.cli import explain
 from rtbss_daemon.config import RoomConfig
-from rtbss_daemon.device import Device
 from rtbss_daemon.playback import PlaybackLine
-from rtbss_daemon.player import Player
 from rtbss_daemon.rawmics import RawMics
-from rtbss_daemon.remote import Remote
 from rtbss_daemon.ring import Block
-from rtbss_daemon.session import Session, new_id
+from rtbss_daemon.session import Session
 
 STATE_EVERY = 0.1  # s, at most
+LONGEST_BLOCK = 0.5  # s
 
 # A process gives its rooms one core. Taking turns is cheaper than their fighting over the GIL.
 TURN = threading.Lock()
@@ -45,112 +43,131 @@ def _loading() -> Iterator[None]:
             gc.enable()
 
 
-class Room(threading.Thread):
-    """`emit(kind, ...)` gets "publish" with a state and audio frames, and last "finished"."""
+class Room:
+    """Call its methods with the `TURN`. Whatever can take long, it does in a thread without.
+
+    `emit(kind, ...)` gets "publish" with a state and audio frames, "reply", "rejected", and
+    last "finished".
+    """
+
+    _session: Session  # from the first `_load` on
 
     def __init__(
         self, name: str, config: RoomConfig, session: str, emit: Callable[..., None]
     ) -> None:
-        super().__init__(name=name, daemon=True)
-        self.remote = Remote(config.settings.engine_rate, config.buffer)
-        self.playback = PlaybackLine()
-        self.rejected = 0
-        self.stopping = False
-        self._config, self._emit = config, emit
-        self._next_session: str | None = session
-        self._session: Session | None = None
+        self._name, self._config, self._emit = name, config, emit
+        self._next_session = session
+        self._rate = 0  # of the session; 0 while a new one is wanted
+        self._state_at = 0.0  # the number of samples taken, past which a state is overdue
+        self._playback = PlaybackLine() if config.playback else None
+        self._raw: RawMics | None = None
+        self._stopped = False
 
-    def request(self, request: str, *arguments: Any) -> None:
-        """Do a control request, from another thread."""
-        with TURN:
-            if request == "reset":
-                (self._next_session,) = arguments
-            elif self._session is None or self._next_session:
-                raise InputError(f"the room {self.name!r} is starting; ask again in a moment")
-            elif request == "name":
-                self._session.separator.name(*arguments)
-            else:
-                self._session.separator.fix_count(*arguments)
-                settings = dataclasses.replace(self._config.settings, talkers=arguments[0])
-                self._config = self._config.model_copy(update={"settings": settings})
+    def start(self) -> None:
+        if self._config.save_mics:
+            self._raw = RawMics(self._config.save_mics, self._name)
 
-    def run(self) -> None:
-        try:
-            with ExitStack() as stack:
-                self._serve(stack)
-        except (InputError, OSError) as error:
+    def step(self) -> bool:
+        """Do a little of the work that has come. Returns whether there is more."""
+        return False
+
+    def tick(self) -> None:
+        """Called a few times a second."""
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._raw:
+            self._raw.close()
+
+    def fail(self, error: Exception) -> None:
+        self.stop()
+        if isinstance(error, InputError | OSError):
             self._emit("finished", explain(error), True)
-        except Exception as error:
-            log.exception("the room %r stopped on a fault in rtbss", self.name)
-            self._emit("finished", f"{type(error).__name__}: {error}", False)
         else:
-            self._emit("finished", None, False)
+            log.error("the room %r stopped on a fault in rtbss", self._name, exc_info=error)
+            self._emit("finished", f"{type(error).__name__}: {error}", False)
 
-    def _serve(self, stack: ExitStack) -> None:
+    def request(self, client: list[bytes], request: str, *arguments: Any) -> None:
+        refusal: str | None = "the room failed; see its state"
+        try:
+            self._obey(request, *arguments)
+            refusal = None
+        except InputError as error:
+            refusal = str(error)
+        finally:
+            self._emit("reply", client, refusal)
+
+    def receive(self, kind: str, sender: bytes, payload: bytes) -> None:
+        """Take a message from the send endpoint, or reject it."""
+        try:
+            body = unpack(payload, Mics if kind == "mics" else Playback)
+            channels = body.channels if isinstance(body, Mics) else 1
+            block = Block(body.rate, channels, body.sample, body.captured, body.pcm)
+            if block.length > LONGEST_BLOCK * block.rate:
+                raise InputError(f"a block is longer than {LONGEST_BLOCK} s; send shorter ones")
+            if not self._put(kind, body.session, block):
+                self._emit("rejected", sender, None)
+        except (InputError, ProtocolError) as error:
+            self._emit("rejected", sender, str(error))
+
+    def _put(self, kind: str, session: str, block: Block) -> bool:
+        """Keep a block that was sent, unless it is late or repeated."""
+        return bool(self._playback and self._playback.put(session, block))
+
+    def _take(self, block: Block) -> None:
+        session = self._session
+        talkers = session.talkers
+        frames = session.take(block, self._playback.read(block) if self._playback else None)
+        if session.taken + block.length > self._state_at or session.talkers is not talkers:
+            self._state_at = session.taken + STATE_EVERY * block.rate
+            self._emit("publish", session.state("live"), frames)
+        elif frames:
+            self._emit("publish", None, frames)
+        if self._raw:
+            self._raw.write(block)
+
+    def _wait(self, reason: str) -> None:
+        self._state_at = 0
+        self._emit("publish", self._session.state("waiting", reason), [])
+
+    def _obey(self, request: str, *arguments: Any) -> None:
+        if request == "reset":
+            self._rate, (self._next_session,) = 0, arguments
+        elif not self._rate:
+            raise InputError(f"the room {self._name!r} is starting; ask again in a moment")
+        elif request == "name":
+            self._session.separator.name(*arguments)
+        else:
+            self._session.separator.fix_count(*arguments)
+            settings = dataclasses.replace(self._config.settings, talkers=arguments[0])
+            self._config = self._config.model_copy(update={"settings": settings})
+
+    def _in_thread(self, job: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                job()
+            except Exception as error:
+                with TURN:
+                    self.fail(error)
+
+        threading.Thread(target=run, name=self._name, daemon=True).start()
+
+    def _load(self, rate: int) -> None:
+        """Start the engine afresh, without the `TURN`.
+
+        Another rate needs a new session, once the last one has had sound.
+        """
         config = self._config
-        source = self._open_source(stack)
-        raw = config.save_mics and RawMics(config.save_mics, self.name)
-        if raw:
-            stack.callback(raw.save)
-        session = self._begin(source.rate)
-        told, talkers = -source.rate, session.talkers
-        for block in stack.enter_context(closing(source.blocks())):
-            if self.stopping:
-                return
-            rate = block.rate if isinstance(block, Block) else session.rate
-            if self._next_session or rate != session.rate:
-                session, told = self._begin(rate), -rate
-            if not isinstance(block, Block):
-                self._publish(session, "waiting", block)
-                told = -rate
-                continue
-            with TURN:
-                frames = session.take(block, self.playback.read(block) if config.playback else None)
-            if (
-                session.taken + block.length - told > STATE_EVERY * rate
-                or session.talkers != talkers
-            ):
-                told, talkers = session.taken, session.talkers
-                self._publish(session, "live", "", frames)
-            elif frames:
-                self._emit("publish", None, frames)
-            if raw:
-                raw.write(block)
-        with TURN:
-            frames = session.finish()
-        self._publish(session, "live", "", frames)
-
-    def _open_source(self, stack: ExitStack) -> Device | Player | Remote:
-        config = self._config
-        if config.device:
-            return Device(config.device, config.array, config.settings, config.buffer)
-        if config.remote:
-            return self.remote
-        audio = stack.enter_context(open_audio(config.input, config.raw))
-        config.array.check_channels(audio.name, audio.channels)
-        return Player(audio, config.settings, config.buffer)
-
-    def _begin(self, rate: int) -> Session:
-        """Load the engine. Another rate needs a new session, once the last one has had sound."""
         with _loading():
             from rtbss import jit, resample  # numba loads in this thread, so that states go on
 
-            last, first = self._session, self._session is None
-            name = self._next_session or (last.id if last and not last.taken else new_id())
             if not jit.is_cached():
                 log.warning("compiling the engine, which takes up to half a minute")
-            session = Session(self.name, self._config, rate, name)
+            session = Session(self._name, config, rate)
             # A device, a sender or the playback can bring any rate, and compiling stalls all rooms.
-            if first and (self._config.playback or not self._config.input):
+            if config.playback or not config.input:
                 resample.Resampler(48_000, 16_000, 1).process(np.zeros((3, 1), np.float32))
-            with TURN:
-                self._session, self._next_session = session, None
-            return session
-
-    def _publish(
-        self, session: Session, status: str, detail: str, frames: list[bytes] | None = None
-    ) -> None:
         with TURN:
-            state = session.state()
-        state["health"].update(status=status, detail=detail, rejected=self.rejected)
-        self._emit("publish", state, frames or [])
+            if self._next_session or not self._session.taken:
+                session.id = self._next_session or self._session.id
+            self._session, self._next_session, self._rate, self._state_at = session, "", rate, 0

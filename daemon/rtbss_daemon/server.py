@@ -15,6 +15,7 @@ from rtbss_daemon.desk import Desk, reply
 from rtbss_daemon.gate import Gate, Socket
 from rtbss_daemon.inlet import Inlet
 from rtbss_daemon.publisher import Publisher
+from rtbss_daemon.room import TURN
 from rtbss_daemon.supervisor import TICK, Entry, Supervisor
 
 
@@ -38,15 +39,21 @@ class Server:
             stack.callback(gate.close)
             publisher = Publisher(gate)
             control = gate.open("control", zmq.ROUTER, rcvhwm=16, sndhwm=16)
-            answer = functools.partial(reply, control)
-            supervisor = Supervisor(publisher, config.workers, reply=answer, finished=self._ends_on)
+            send = gate.open("send", zmq.ROUTER, rcvhwm=200, sndhwm=4)
+            supervisor = Supervisor(
+                publisher,
+                config.workers,
+                reply=functools.partial(reply, control),
+                refuse=functools.partial(reply, send),
+                finished=self._ends_on,
+            )
             stack.callback(supervisor.close)
-            inlet = Inlet(gate, supervisor, publisher)
+            inlet = Inlet(send, supervisor, publisher)
             desk = Desk(control, supervisor, publisher, config, self._folder)
             if config.endpoints.metrics:
                 from rtbss_daemon.metrics import serve_metrics
 
-                serve_metrics(config.endpoints.metrics, publisher, supervisor.lock)
+                serve_metrics(config.endpoints.metrics, publisher)
             for name, room in config.rooms.items():
                 supervisor.add(name, room)
             readers: dict[Socket | int, Callable[[], None]] = {
@@ -65,7 +72,7 @@ class Server:
         publisher: Publisher,
         supervisor: Supervisor,
     ) -> None:
-        next_tick = 0.0
+        next_tick, busy = 0.0, False
         fixed = [(source, zmq.POLLIN) for source in readers]
         while not self._stopping:
             workers = {worker.socket.fileno(): worker for worker in supervisor.workers}
@@ -73,9 +80,9 @@ class Server:
                 (fd, zmq.POLLIN | zmq.POLLOUT if worker.unsent else zmq.POLLIN)
                 for fd, worker in workers.items()
             ]
-            timeout = max(0, math.ceil(1000 * (next_tick - time.monotonic())))
+            timeout = 0 if busy else max(0, math.ceil(1000 * (next_tick - time.monotonic())))
             ready = zmq.zmq_poll(fixed + watched, timeout)
-            with supervisor.lock:
+            with TURN:
                 for source, events in ready:
                     if source in readers:
                         readers[source]()
@@ -88,9 +95,7 @@ class Server:
                     supervisor.tick()
                     if publisher.subscribed or not self._wait:
                         supervisor.start_due()
-                for worker in supervisor.workers:
-                    if worker.unsent:
-                        worker.flush()
+                busy = supervisor.flush()
 
     def _ends_on(self, room: Entry, error: str | None, bad_input: bool) -> bool:
         """Whether the daemon ends because a room has. Its only room ends it by bad input too."""

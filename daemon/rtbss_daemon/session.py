@@ -11,7 +11,7 @@ import numpy as np
 
 import rtbss
 from rtbss.results import Floats
-from rtbss_client.protocol import VERSION, topic
+from rtbss_client.protocol import VERSION, Status, topic
 from rtbss_daemon.config import RoomConfig
 from rtbss_daemon.ring import Block
 
@@ -23,8 +23,8 @@ def new_id() -> str:
 class Session:
     """Talker ids, `seq`, `sample` and `time` all count from its first block."""
 
-    def __init__(self, room: str, config: RoomConfig, rate: int, name: str) -> None:
-        self.id, self.rate = name, rate
+    def __init__(self, room: str, config: RoomConfig, rate: int) -> None:
+        self.id, self.rate = new_id(), rate
         self._room, self._array = room, config.array
         self._engine_rate = config.settings.engine_rate
         playback = config.playback or config.array.playback_channel is not None
@@ -75,8 +75,8 @@ class Session:
             ]
         )
 
-    def state(self) -> dict[str, Any]:
-        """The keys of a state that the engine knows."""
+    def state(self, status: Status, detail: str = "") -> dict[str, Any]:
+        """The keys of a state that the room knows."""
         state = self.separator.state()
         return {
             "session": self.id,
@@ -84,6 +84,8 @@ class Session:
             "count": state.count,
             "talkers": [talker._asdict() for talker in state.talkers],
             "health": {
+                "status": status,
+                "detail": detail,
                 "mics": [state.faults.get(mic, "ok") for mic in range(len(self._array.mics))],
                 "dropped": self._dropped / self.rate,
                 "lost": (self._gaps - self._dropped) / self.rate,

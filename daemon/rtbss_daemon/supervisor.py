@@ -5,7 +5,6 @@ import logging
 import pickle
 import socket
 import subprocess
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,12 +15,15 @@ from rtbss_daemon.config import RoomConfig
 from rtbss_daemon.host import Host
 from rtbss_daemon.link import Child
 from rtbss_daemon.publisher import Publisher
+from rtbss_daemon.room import TURN
 from rtbss_daemon.session import new_id
 
 TICK = 0.25  # s
 HUNG_TICKS = 40  # without a word from a worker; counted, so that a suspended machine kills nothing
 FIRST_RETRY, LAST_RETRY = 0.25, 30.0  # s; doubled for as long as a room fails soon after starting
 GOODBYE = 0.9  # s for workers to finish their files
+
+Answer = Callable[[list[bytes], str | None], None]  # to a client, with an error
 
 log = logging.getLogger(__name__)
 
@@ -41,21 +43,21 @@ class Entry:
 
 
 class Supervisor:
-    """With no `workers`, rooms run in this process, whose threads take `lock` to call in."""
+    """With no `workers`, rooms run in this process, whose threads call in with the `TURN`."""
 
     def __init__(
         self,
         publisher: Publisher,
         workers: int,
         *,
-        reply: Callable[[list[bytes], str | None], None],
+        reply: Answer,
+        refuse: Answer,
         finished: Callable[[Entry, str | None, bool], bool],
     ) -> None:
-        self.lock = threading.RLock()
         self.rooms: dict[str, Entry] = {}
         self.workers: dict[Child, int] = {}  # and the ticks since each was heard
         self._publisher, self._most_workers = publisher, workers
-        self._reply, self._finished = reply, finished
+        self._reply, self._refuse, self._finished = reply, refuse, finished
         self._running: dict[str, Entry] = {}
         self._own: Host | None = None
 
@@ -99,21 +101,31 @@ class Supervisor:
         except EOFError:
             self._bury(worker, "its worker process died")
             return
-        for key, kind, *details in events:
-            if kind == "alive":
-                self.workers[worker] = 0
-            else:
-                self._on_event(key, kind, *details)
+        self.workers[worker] = 0
+        for event in events:
+            self._on_event(*event)
 
     def tick(self) -> None:
+        if self._own:
+            self._own.post("tick", "")
         for worker in list(self.workers):
+            worker.post("tick", "")
             self.workers[worker] += 1
             if self.workers[worker] > HUNG_TICKS:
                 self._bury(worker, "its worker process hung")
 
+    def flush(self) -> bool:
+        """Get what was posted under way. Returns whether this process has more to do at once."""
+        for worker in self.workers:
+            if worker.unsent:
+                worker.flush()
+        if self._own:
+            self._own.work()
+        return bool(self._own and self._own.due)
+
     def close(self) -> None:
-        """Call it without the lock."""
-        with self.lock:
+        """Call it without the `TURN`."""
+        with TURN:
             self._running.clear()
         deadline = time.monotonic() + GOODBYE
         for worker in self.workers:
@@ -135,14 +147,20 @@ class Supervisor:
         return min(self.workers, key=load.count)
 
     def _on_event(self, key: str, kind: str, *details: Any) -> None:
-        with self.lock:
-            if kind == "reply":
-                self._reply(*details)
-            elif entry := self._running.get(key):
-                if kind == "publish":
-                    self._publisher.publish(entry.name, *details)
-                else:
-                    self._finish(entry, *details)
+        if kind == "reply":
+            self._reply(*details)
+        elif entry := self._running.get(key):
+            if kind == "publish":
+                self._publisher.publish(entry.name, *details)
+            elif kind == "rejected":
+                self._reject(entry, *details)
+            else:
+                self._finish(entry, *details)
+
+    def _reject(self, entry: Entry, sender: bytes, error: str | None) -> None:
+        self._publisher.reject(entry.name)
+        if error:
+            self._refuse([sender], error)
 
     def _finish(self, entry: Entry, error: str | None, bad_input: bool) -> None:
         self._stop(entry)

@@ -2,11 +2,11 @@
 
 import json
 import os
-import queue
 import signal
+import threading
 import time
 import urllib.request
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 import psutil
@@ -23,7 +23,7 @@ from rtbss_client.sender import Sender
 from rtbss_daemon.config import Config, RoomConfig
 from rtbss_daemon.gate import Gate
 from rtbss_daemon.publisher import Publisher
-from rtbss_daemon.room import Room
+from rtbss_daemon.server import Server
 from rtbss_daemon.supervisor import HUNG_TICKS, Supervisor
 from scenes import Source, simulate, voice
 from service.live import HOP, RATE, free_port, noise, paced, until
@@ -87,31 +87,100 @@ def test_rooms_share_an_endpoint_and_fail_alone(serve_config, tap, hiss, pair, t
     assert not any(worker.is_running() for worker in workers)
 
 
-def test_a_fault_in_one_engine_leaves_the_rooms_beside_it(monkeypatch, tmp_path):
-    soundfile.write(tmp_path / "short.wav", noise(0.3), RATE)
-    hops, events = rtbss.Separator.hops, queue.SimpleQueue()
+@contextmanager
+def in_this_process(**rooms):
+    """A daemon whose engine a test can tamper with. Its rooms are run as a worker's are."""
+    rooms = {name: {"array": "triangle"} | room for name, room in rooms.items()}
+    server = Server(Config(workers=0, rooms=rooms))
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.stop()
+        thread.join()
+
+
+def test_a_room_whose_code_raises_restarts_alone(kernels, monkeypatch, tap, hiss):
+    hops = rtbss.Separator.hops
     monkeypatch.setattr(
         rtbss.Separator,
         "hops",
         lambda self, *block: 1 / 0 if self.settings.talkers else hops(self, *block),
     )
-    for name, talkers in (("faulty", 1), ("sound", None)):
-        config = RoomConfig(
-            array="triangle", input=[tmp_path / "short.wav"], settings={"talkers": talkers}
-        )
-        Room(name, config, name, lambda *event, name=name: events.put((name, *event))).start()
-    finished = {}
-    while len(finished) < 2:
-        name, kind, detail, _ = events.get(timeout=150)
-        if kind == "finished":
-            finished[name] = detail
-    assert finished == {"faulty": "ZeroDivisionError: division by zero", "sound": None}
+    monkeypatch.setattr(rtbss.Separator, "name", lambda *_: 1 / 0)
+    remote, faulty = {"remote": True}, {"settings": {"talkers": 1}}
+    with in_this_process(
+        sound=remote, asked=remote, sent=remote | faulty, played={"input": [hiss]} | faulty
+    ):
+        for room in ("sound", "asked", "sent"):
+            tap.wait(room, status="waiting")
+        with Sender("sound") as sound, Sender("sent") as sent:
+            feed(sound, noise(0.2))
+            feed(sent, noise(0.1))
+            with pytest.raises(RefusedError, match="failed"):
+                Control().name("asked", 1, "Door")
+            for room in ("asked", "sent", "played"):
+                until(lambda room=room: tap.states(room)[-1].health.restarts)
+                details = {state.health.detail for state in tap.states(room)}
+                assert "ZeroDivisionError: division by zero" in details
+            feed(sound, noise(0.2))
+        state, _ = tap.wait("sound", where=lambda state: state.time == 0.4)
+    assert (state.session, state.health.restarts) == (tap.states("sound")[0].session, 0)
+
+
+def test_a_room_that_loads_holds_up_no_other(kernels, monkeypatch, tap):
+    make, loaded = rtbss.Separator.__init__, threading.Event()
+
+    def slowly(self, array, rate, **options):
+        if rate != RATE:
+            loaded.wait(60)
+        make(self, array, rate, **options)
+
+    monkeypatch.setattr(rtbss.Separator, "__init__", slowly)
+    with in_this_process(quick={"remote": True}, slow={"remote": True, "buffer": 0.1}):
+        for room in ("quick", "slow"):
+            tap.wait(room, status="waiting")
+        with Sender("quick") as quick, Sender("slow") as slow:
+            slow.wait()
+            slow.send_mics(noise(0.05, rate=48_000), 48_000)
+            feed(quick, noise(0.2))
+            tap.wait("quick", where=lambda state: state.time == 0.2, timeout=30)
+            assert not tap.hops(room="slow")
+            loaded.set()
+            until(lambda: tap.hops(room="slow"))
+            slow.send_mics(noise(0.05, rate=48_000), 48_000)
+        state, _ = tap.wait("slow", where=lambda state: state.time == 0.1)
+    assert state.health.dropped == state.health.lost == 0
+
+
+def test_a_worker_that_falls_behind_drops_the_oldest(serve_config, tap, tmp_path):
+    room = '{array = "triangle", remote = true, buffer = 0.1, save_mics = "mics"}'
+    daemon = serve_config(f"rooms.main = {room}")
+    tap.wait(status="waiting")
+    (worker,) = psutil.Process(daemon.pid).children()
+    audio = noise(1.024)
+    with Sender() as sender:
+        feed(sender, audio[: 4 * HOP])
+        until(tap.hops)
+        worker.suspend()
+        feed(sender, audio[4 * HOP :])
+        worker.resume()
+    state, _ = tap.wait(where=lambda state: state.time == 1.024)
+    assert state.health.dropped > 0.5
+    assert state.health.lost == 0
+    daemon.terminate()
+    assert daemon.wait(2) == 0
+    saved, _ = soundfile.read(*(tmp_path / "mics").iterdir(), dtype="float32")
+    assert len(saved) == len(audio)
+    assert np.array_equal(saved[-4 * HOP :], audio[-4 * HOP :])
 
 
 def test_a_worker_that_hangs_is_replaced():
     with closing(Gate(Config())) as gate:
         publisher = Publisher(gate)
-        with closing(Supervisor(publisher, 1, reply=None, finished=lambda *_: False)) as rooms:
+        rooms = Supervisor(publisher, 1, reply=None, refuse=None, finished=lambda *_: False)
+        with closing(rooms):
             rooms.add("main", RoomConfig(array="triangle", remote=True))
             rooms.start_due()
             (hung,) = rooms.workers

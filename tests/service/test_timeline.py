@@ -25,7 +25,7 @@ def test_the_ring_keeps_the_newest_and_counts_the_rest(steps):
         if length:
             ring.put(block(put, length=length))
             put += length
-        elif taken := ring.take(0):
+        elif taken := ring.take():
             assert taken.sample == seen + taken.dropped
             assert put - taken.sample <= 0.1 * RATE
             seen = taken.sample + taken.length
