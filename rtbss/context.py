@@ -35,7 +35,7 @@ from rtbss.clusters import (
     Clusters,
 )
 from rtbss.framing import Indices, Transform, backward, forward
-from rtbss.jit import inline, kernel
+from rtbss.jit import inline, routine
 from rtbss.lanes import (
     TINY,
     WIDTH,
@@ -81,7 +81,27 @@ class Combs(NamedTuple):
         return cls(Transform.create(clusters, size), taper, voiced.astype(np.float32))
 
 
-@kernel
+class Context(NamedTuple):
+    networks: tuple[Network, ...]  # of the regions
+    regions: Indices  # of each band
+    combs: Combs
+    summaries: Floats  # (clusters, SUMMARY and then the first layer's sums over it)
+    traits: Floats  # of the ring
+    room: Floats
+
+    @classmethod
+    def create(cls, clusters: int, hertz: Floats, traits: Floats) -> "Context":
+        return cls(
+            tuple(map(network.load, REGIONS)),
+            np.searchsorted(list(REGIONS.values()), hertz[WIDTH // 2 :: WIDTH]),
+            Combs.create(clusters, hertz),
+            zeros(clusters, SUMMARY + network.WIDEST),
+            traits,
+            network.scratch(),
+        )
+
+
+@routine
 def find_harmonics(combs: Combs, level: Floats, which: Indices, rows: Floats) -> None:
     """Sharpen the autocorrelation of each talker's whitened spectrum, and transform it back."""
     spectra, signals, talkers = combs.transform.spectra, combs.transform.signals, which[1:]
@@ -161,7 +181,7 @@ def describe_cluster(row: Lanes, mix: Lanes, band: int, inputs: Lanes) -> None:
     inputs[21], inputs[22] = row[BREADTH, band], row[PRIOR_BREADTH, band]
 
 
-@kernel
+@routine
 def summarise(
     level: Floats, clusters: Clusters, which: Indices, rows: Floats, summaries: Floats
 ) -> None:
@@ -186,29 +206,31 @@ def summarise(
             summary[place] = math.log2(summary[place])
 
 
-@kernel
-def weigh(
-    net: Network,
-    bands: Indices,
-    room: Floats,
-    level: Floats,
-    traits: Floats,
-    summaries: Floats,
-    which: Indices,
-    rows: Floats,
-) -> None:
-    """In some bands, multiply each variance by its context, and set what else the network says."""
-    row, mix, first = lanes(rows), lanes(level), net[0]
-    inputs, sums, shared = lanes(room)[0], lanes(room)[1], lanes(room)[3]
-    own = inputs[SHARED : SHARED + OWN]
-    for k in which:  # what holds for a whole frame or a whole bin goes through a layer only once
+@inline
+def _sum_summaries(first: Floats, which: Indices, summaries: Floats) -> None:
+    for k in which:
         for unit in range(len(first)):
             bias = np.float32(0)
             for place in range(SUMMARY):
                 bias += first[unit, SHARED + OWN + place] * summaries[k, place]
             summaries[k, SUMMARY + unit] = bias
-    for band in bands:
-        describe_bin(row, mix, band, which, traits, inputs)
+
+
+@routine
+def weigh(context: Context, level: Floats, which: Indices, rows: Floats) -> None:
+    """Multiply each variance by its context, and set what else the networks say.
+
+    What holds for a whole frame or a whole bin goes through the first layer only once.
+    """
+    row, mix, room, summaries = lanes(rows), lanes(level), context.room, context.summaries
+    inputs, sums, shared = lanes(room)[0], lanes(room)[1], lanes(room)[3]
+    own = inputs[SHARED : SHARED + OWN]
+    for band in range(1, mix.shape[1] - 1):
+        net = context.networks[context.regions[band]]
+        first = net[0]
+        if band == 1 or context.regions[band] != context.regions[band - 1]:
+            _sum_summaries(first, which, summaries)
+        describe_bin(row, mix, band, which, context.traits, inputs)
         network.layer(first, inputs[:SHARED], network.LINEAR, shared)
         for k in which:
             describe_cluster(row[k], mix, band, own)
@@ -218,19 +240,9 @@ def weigh(
                 sums[unit] = max(one + shared[unit] + biases[unit], 0.0)
                 sums[unit + 1] = max(other + shared[unit + 1] + biases[unit + 1], 0.0)
             outputs = network.finish(net, room)
-            context = exp2(min(max(outputs[0], -12.0), 12.0))
-            row[k, GUESS, band] = row[k, VARIANCE, band] * context
+            factor = exp2(min(max(outputs[0], -12.0), 12.0))
+            row[k, GUESS, band] = row[k, VARIANCE, band] * factor
             row[k, LESSON, band] = GREATEST_LESSON * row[k, SHARE, band] * chance(outputs[1])
             row[k, MASKING, band], row[k, KEPT, band] = chance(outputs[2]), chance(outputs[3])
         noise = min(LEAST_NOISE * mix[levels.FLOOR, band] / mix[levels.POWER, band], 3.0)
         row[BACKGROUND, GUESS, band] = max(row[BACKGROUND, GUESS, band], noise)
-
-
-def regions(hertz: Floats) -> list[tuple[Network, Indices]]:
-    """Each region's network, and its bands."""
-    middles = hertz[WIDTH + WIDTH // 2 : -WIDTH : WIDTH]
-    places = np.searchsorted(list(REGIONS.values()), middles)
-    return [
-        (network.load(name), 1 + np.flatnonzero(places == place))
-        for place, name in enumerate(REGIONS)
-    ]

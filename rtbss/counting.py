@@ -10,10 +10,9 @@ import numpy as np
 
 from rtbss import fuzzy
 from rtbss.clusters import Clusters
-from rtbss.evidence import ALONG, UP, Evidence
+from rtbss.evidence import ALONG, UP, Evidence, find_peaks, judge
 from rtbss.framing import Indices
-from rtbss.jit import kernel
-from rtbss.lanes import WIDTH
+from rtbss.jit import glue, inline, kernel
 from rtbss.results import Floats
 from rtbss.ring import CELL, CELLS, turn
 from rtbss.tracking import WALKING
@@ -40,42 +39,43 @@ def _on_circle(bearings: Floats) -> Floats:
 POINTS = _on_circle(np.arange(CELLS, dtype=np.float32) * CELL)
 
 
-@kernel
-def _unexplained(cells: Indices, clusters: Clusters, placed: Indices, doubts: Floats) -> int:
-    """Move to the front those cells that are near no centroid, and return how many they are.
-
-    Each one's doubt is what its odds must make up for lying beside a talker.
-    """
-    count = 0
-    for cell in cells:
-        nearest = 180.0
-        for k in placed:
-            nearest = min(nearest, abs(turn(clusters[k].bearing, cell * CELL)))
-        if nearest > OWN:
-            cells[count], doubts[count] = cell, DOUBT * max(BESIDE - nearest, 0) / (BESIDE - OWN)
-            count += 1
-    return count
-
-
-def odds_needed(listened: float, told: bool) -> float:
+@inline
+def odds_needed(listened: float, lacking: bool) -> float:
     """The longer the engine has listened, the more chances a ghost has had, so the more it asks.
 
-    `told` means that fewer talkers are found than the user has said there are.
+    `lacking` means that fewer talkers are found than the user has said there are.
     """
-    return STANDS_IF_TOLD if told else min(STANDS_AT_FIRST + listened / WARY_TIME, STANDS)
+    return STANDS_IF_TOLD if lacking else min(STANDS_AT_FIRST + listened / WARY_TIME, STANDS)
 
 
-def newcomer(
-    evidence: Evidence, clusters: Clusters, placed: Indices, needed: float
-) -> Floats | None:
-    """The direction that the K + 1 partition adds, if that partition may stand."""
-    cells, doubts = evidence.peaks(), np.empty(WIDTH, np.float32)
-    if not (count := _unexplained(cells, clusters, placed, doubts)):
-        return None
-    odds = (evidence.odds(cells[:count]) - doubts[:count]).tolist()
-    if max(odds) < needed:
-        return None
-    cell = cells[odds.index(max(odds))]
+@inline
+def _gap(cell: int, clusters: Clusters, placed: Indices) -> float:
+    """The degrees from a cell to the nearest centroid."""
+    nearest = 180.0
+    for k in placed:
+        nearest = min(nearest, abs(turn(clusters[k].bearing, cell * CELL)))
+    return nearest
+
+
+@glue
+def candidate(evidence: Evidence, clusters: Clusters, placed: Indices, needed: float) -> int:
+    """The cell that the K + 1 partition adds, or -1 if that partition may not stand."""
+    cells, count, best = evidence.peaks, 0, -1
+    for peak in range(find_peaks(evidence.windows, cells)):
+        if _gap(cells[peak], clusters, placed) > OWN:
+            cells[count], count = cells[peak], count + 1
+    if count:
+        judge(evidence, cells[:count])
+    for lane in range(count):
+        beside = max(BESIDE - _gap(cells[lane], clusters, placed), 0.0) / (BESIDE - OWN)
+        odds = evidence.room[1, lane] - DOUBT * beside
+        if odds > needed:
+            best, needed = cells[lane], odds
+    return best
+
+
+def newcomer(evidence: Evidence, clusters: Clusters, placed: Indices, cell: int) -> Floats:
+    """The direction of a new cluster that starts at this cell."""
     centroids = _on_circle(np.append(clusters["bearing"][placed], cell * CELL))
     weights = evidence.recent()
     members = fuzzy.memberships(POINTS, centroids, OUTLIER)
@@ -133,7 +133,6 @@ def duplicate(evidence: Evidence, clusters: Clusters, talkers: Indices) -> tuple
 
 def load_kernels(evidence: Evidence, clusters: Clusters, placed: Indices) -> None:
     """Run those that most hops do not reach."""
-    evidence.odds(np.zeros(1, np.intp))
     _closest(clusters, placed)
     fuzzy.centres(POINTS, evidence.recent(), fuzzy.memberships(POINTS, POINTS[:1], OUTLIER))
     fuzzy.distances(POINTS, POINTS[:1])

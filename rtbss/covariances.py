@@ -14,7 +14,7 @@ from rtbss.array import SOUND_SPEED
 from rtbss.clusters import BACKGROUND, DISTANCE, LESSON, MASS, Clusters
 from rtbss.framing import Indices
 from rtbss.hermitian import invert, outer
-from rtbss.jit import kernel
+from rtbss.jit import kernel, routine
 from rtbss.lanes import TINY, WIDTH, full, lanes, shifted, sqrt, total, zeros
 from rtbss.results import Floats
 
@@ -59,56 +59,59 @@ class Covariances(NamedTuple):
 
 
 @kernel
-def rebuild(model: Covariances, clusters: Clusters, which: Indices) -> None:
-    """Bring the covariances of some clusters up to date."""
+def rebuild(model: Covariances, clusters: Clusters, k: int) -> None:
+    """Bring cluster k's covariances up to date."""
     mics, bands = len(model.delays), len(model.diffuse)
     wave, stride, column = lanes(model.scratch)[0], model.scratch[1], lanes(model.scratch)[2]
-    for k in which:
+    for mic in range(mics):
+        delay, towards = model.delays[mic], clusters[k].direction
+        phase = delay[0] * towards[0] + delay[1] * towards[1] + delay[2] * towards[2]
+        step, entry = cmath.exp(1j * phase), complex(0.0 if k == BACKGROUND else 1.0)
+        for f in range(WIDTH):
+            model.scratch[0, mic, f], model.scratch[0, mic, WIDTH + f] = entry.real, entry.imag
+            entry *= step
+        stride[mic, 0], stride[mic, 1] = entry.real, entry.imag
+    heard, weight = lanes(model.heard)[k], PRIOR * mics * mics
+    for band in range(1, bands - 1):
+        matrix, inverse = lanes(model.matrices)[k, band], lanes(model.inverses)[k, band]
+        diffuse, gains, scale = lanes(model.diffuse)[band], model.gains[band], TINY
+        outer(wave, matrix)
         for mic in range(mics):
-            delay, towards = model.delays[mic], clusters[k].direction
-            phase = delay[0] * towards[0] + delay[1] * towards[1] + delay[2] * towards[2]
-            step, entry = cmath.exp(1j * phase), complex(0.0 if k == BACKGROUND else 1.0)
-            for f in range(WIDTH):
-                model.scratch[0, mic, f], model.scratch[0, mic, WIDTH + f] = entry.real, entry.imag
-                entry *= step
-            stride[mic, 0], stride[mic, 1] = entry.real, entry.imag
-        heard, weight = lanes(model.heard)[k], PRIOR * mics * mics
-        for band in range(1, bands - 1):
-            matrix, inverse = lanes(model.matrices)[k, band], lanes(model.inverses)[k, band]
-            diffuse, gains, scale = lanes(model.diffuse)[band], model.gains[band], TINY
-            outer(wave, matrix)
-            for mic in range(mics):
-                scale += gains[mic]
-                real, imag = wave[mic, 0], wave[mic, 1]
-                wave[mic, 0] = real * stride[mic, 0] - imag * stride[mic, 1]
-                wave[mic, 1] = real * stride[mic, 1] + imag * stride[mic, 0]
-            trace = full(0.0)
-            for i in range(mics):
-                for j in range(mics):
-                    at, row = i * mics + j, heard[i * mics + j]
-                    prior = weight * mics * math.sqrt(gains[i] * gains[j]) / scale
-                    beside = shifted(row, band, -1) + shifted(row, band, 1)
-                    matrix[at] = (
-                        (matrix[at] + diffuse[at]) * prior + row[band] + NEIGHBOURS * beside
-                    )
-                trace += matrix[i * mics + i]
-            for mic in range(mics):
-                matrix[mic * mics + mic] += LOADING * trace * (1 / mics)
-            trace = mics / trace
-            for at in range(mics * mics):
-                inverse[at] = matrix[at] = matrix[at] * trace
-            inverse[mics * mics] = invert(inverse, column)
+            scale += gains[mic]
+            real, imag = wave[mic, 0], wave[mic, 1]
+            wave[mic, 0] = real * stride[mic, 0] - imag * stride[mic, 1]
+            wave[mic, 1] = real * stride[mic, 1] + imag * stride[mic, 0]
+        trace = full(0.0)
+        for i in range(mics):
+            for j in range(mics):
+                at, row = i * mics + j, heard[i * mics + j]
+                prior = weight * mics * math.sqrt(gains[i] * gains[j]) / scale
+                beside = shifted(row, band, -1) + shifted(row, band, 1)
+                matrix[at] = (matrix[at] + diffuse[at]) * prior + row[band] + NEIGHBOURS * beside
+            trace += matrix[i * mics + i]
+        for mic in range(mics):
+            matrix[mic * mics + mic] += LOADING * trace * (1 / mics)
+        trace = mics / trace
+        for at in range(mics * mics):
+            inverse[at] = matrix[at] = matrix[at] * trace
+        inverse[mics * mics] = invert(inverse, column)
 
 
-@kernel
+@routine
 def learn(
-    model: Covariances, rows: Floats, which: Indices, outers: Floats, salience: Floats, keep: float
+    model: Covariances,
+    rows: Floats,
+    which: Indices,
+    outers: Floats,
+    salience: Floats,
+    hop_time: float,
 ) -> None:
     """Add this frame's outer products to each cluster, by its lesson, and match the mics.
 
     Each is divided by its distance, as in Tyler's estimator; else faint bins blur the covariance.
     """
     mics, row, frame = len(model.delays), lanes(rows), lanes(outers)
+    keep = math.exp(-hop_time / MATCHING_TIME)
     for band in range(1, len(frame) - 1):
         weight = sqrt(lanes(salience)[band])
         for mic in range(mics):

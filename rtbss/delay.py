@@ -1,16 +1,15 @@
 """Hops in, and blocks of any length out, at the input's rate and a fixed delay."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
 from rtbss.resample import Resampler
-from rtbss.results import Floats, Hop
+from rtbss.results import Floats, Sound
 from rtbss.settings import Settings
-
-Sound = tuple[dict[int, Floats], Floats]  # the voices and the rest
 
 
 class Delay:
@@ -18,56 +17,61 @@ class Delay:
 
     def __init__(self, settings: Settings, rate: int, early: int) -> None:
         self.samples = -(-2 * settings.hop * rate // settings.engine_rate)
-        self._queue: deque[Sound] = deque([({}, np.zeros(self.samples, np.float32))])
-        self._channels = 2 + settings.max_talkers  # the rest, and one who is leaving
+        self._queue: deque[Sound] = deque([((), np.zeros((1, self.samples), np.float32))])
         self._up = None
         if early:
-            self._up = Resampler(settings.engine_rate, rate, self._channels)
+            self._up = Resampler(settings.engine_rate, rate, 1)
             self.samples += round((early / settings.engine_rate + self._up.delay) * rate)
-            self._places: dict[int, int] = {}  # talker to channel of the resampler
-            self.put([Hop(0, {}, np.zeros(early, np.float32))])
+            self._talkers: tuple[int, ...] = ()  # in the resampler
+            self.put([((), np.zeros((1, early), np.float32))])
 
-    def put(self, hops: list[Hop]) -> None:
-        if self._up:
-            for _, same in groupby(hops, lambda hop: hop.voices.keys()):
-                self._queue.append(self._resample(list(same), self._up))
-        else:
-            self._queue.extend(hop[1:] for hop in hops)
+    def put(self, sounds: list[Sound]) -> None:
+        if not self._up:
+            self._queue.extend(sounds)
+            return
+        for talkers, rows in _joined(sounds):
+            if talkers != self._talkers:  # the filter rings on, in the rest for those who are gone
+                moves = [1 + talkers.index(old) if old in talkers else 0 for old in self._talkers]
+                self._up.remix(np.eye(len(rows), dtype=np.float32)[:, [0, *moves]])
+                self._talkers = talkers
+            self._queue.append((talkers, self._up.process(rows.T).T))
 
-    def take(self, samples: int, talkers: Iterable[int]) -> Sound:
-        """The next samples of the rest, of `talkers`, and of anyone else who is heard in them."""
-        first_voices, first_rest = self._queue[0]
-        if len(first_rest) == samples and all(map(first_voices.__contains__, talkers)):
-            return self._queue.popleft()
-        rest, at = np.empty(samples, np.float32), 0
-        voices = {talker: np.zeros(samples, np.float32) for talker in talkers}
-        while at < samples:
-            parts, other = self._queue.popleft()
-            if len(other) > (size := samples - at):
-                self._queue.appendleft(
-                    ({k: part[size:] for k, part in parts.items()}, other[size:])
-                )
-            rest[at : at + len(other)] = other[:size]
-            for talker, part in parts.items():
-                if talker not in voices:
-                    voices[talker] = np.zeros(samples, np.float32)
-                voices[talker][at : at + len(other)] = part[:size]
-            at += len(other)
-        return voices, rest
+    def take(self, samples: int, talkers: Iterable[int]) -> tuple[dict[int, Floats], Floats]:
+        """The next samples of `talkers` and anyone else who is heard in them, and of the rest."""
+        sounds = self._pop(samples)
+        heard, rows = sounds[0] if len(sounds) == 1 else _merged(sounds)
+        voices = {talker: rows[row] for row, talker in enumerate(heard, 1)}
+        for talker in talkers:
+            if talker not in voices:
+                voices[talker] = np.zeros(samples, np.float32)
+        return voices, rows[0]
 
-    def _resample(self, hops: list[Hop], up: Resampler) -> Sound:
-        """Some hops that have the same talkers."""
-        talkers = hops[0].voices.keys()
-        gone = [place for talker, place in self._places.items() if talker not in talkers]
-        if self._places.keys() != talkers:
-            kept = {talker: place for talker, place in self._places.items() if talker in talkers}
-            free = (place for place in range(1, self._channels) if place not in kept.values())
-            self._places = {talker: kept.get(talker) or next(free) for talker in talkers}
-        block = np.zeros((self._channels, sum(len(hop.rest) for hop in hops)), np.float32)
-        np.concatenate([hop.rest for hop in hops], out=block[0])
-        for talker, place in self._places.items():
-            np.concatenate([hop.voices[talker] for hop in hops], out=block[place])
-        block = up.process(block.T).T
-        for place in set(gone) - set(self._places.values()):  # the filter still rings with them
-            block[0] += block[place]
-        return {talker: block[place] for talker, place in self._places.items()}, block[0]
+    def _pop(self, samples: int) -> list[Sound]:
+        sounds = []
+        while samples:
+            talkers, rows = self._queue.popleft()
+            if rows.shape[1] > samples:
+                self._queue.appendleft((talkers, rows[:, samples:]))
+                rows = rows[:, :samples]
+            sounds.append((talkers, rows))
+            samples -= rows.shape[1]
+        return sounds
+
+
+def _joined(sounds: list[Sound]) -> Iterator[Sound]:
+    """One sound for each run of them that has the same talkers."""
+    for talkers, run in groupby(sounds, itemgetter(0)):
+        yield talkers, np.concatenate([rows for _, rows in run], axis=1)
+
+
+def _merged(sounds: list[Sound]) -> Sound:
+    """One sound for all of them, in which a talker is silent where they were not remembered."""
+    runs = list(_joined(sounds))
+    if len(runs) == 1:
+        return runs[0]
+    everyone = sorted({talker for talkers, _ in runs for talker in talkers})
+    merged, at = np.zeros((1 + len(everyone), sum(len(rows.T) for _, rows in runs)), np.float32), 0
+    for talkers, rows in runs:
+        places = [0, *(1 + everyone.index(talker) for talker in talkers)]
+        merged[places, at : at + len(rows.T)], at = rows, at + len(rows.T)
+    return tuple(everyone), merged

@@ -5,12 +5,14 @@ talker's, and a clap's do not last. A network tells these apart from the shape o
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from rtbss import network
+from rtbss.box import Tally, tally
 from rtbss.framing import Indices
-from rtbss.jit import inline, kernel
+from rtbss.jit import inline, routine
 from rtbss.lanes import TINY, WIDTH, Lanes, full, lanes, log2, shifted, sqrt, total, zeros
 from rtbss.levels import HERTZ, PEAK, POWER, SMOOTH
 from rtbss.network import Network
@@ -37,50 +39,44 @@ BANDS = CELLS // WIDTH
 ROW = CELLS + 2 * WIDTH  # a row repeats the ring's ends in its spare bands
 
 
-class Evidence:
-    def __init__(self, levels: Floats, votes: Floats, traits: Floats, hop_time: float) -> None:
-        self.windows = zeros(len(TIMES), KINDS, ROW)
-        self.network, self.room = network.load("talker"), network.scratch()
-        self._levels, self._votes, self._traits = levels, votes, traits
-        self._frame = zeros(KINDS + POOLED, ROW)
-        self._past = zeros(max(round(LAG / hop_time), 1), ROW)
+class Evidence(NamedTuple):
+    windows: Floats  # (TIMES, KINDS, ROW)
+    frame: Floats  # (KINDS + POOLED, ROW): the newest of each kind, and the sums before their blur
+    past: Floats  # (hops of LAG, ROW)
+    blur: Floats
+    peaks: Indices  # cells
+    traits: Floats  # of the ring
+    network: Network
+    room: Floats
+    tally: Tally  # of the last frame that was pooled; its age is the unbroken sound before it
+
+    @classmethod
+    def create(cls, hertz: Floats, traits: Floats, hop_time: float) -> "Evidence":
         offsets = np.arange(5, dtype=np.float32) * CELL
-        width = float(levels[HERTZ, -1] - levels[HERTZ, -2])
-        self._blur = np.exp(-0.5 * (offsets / BLUR) ** 2) * np.float32(width / REFERENCE)
-        self._peaks = np.zeros(WIDTH, np.intp)
-        self._hops, self._time, self._age = 0, 0.0, SETTLED
-
-    def add(self, time: float, age: float) -> None:
-        """Take in the votes of the frame that ends at `time`, after `age` of unbroken sound."""
-        self._hops += 1
-        elapsed, self._time, self._age = time - self._time, time, max(age, 1e-3)
-        past = self._past[self._hops % len(self._past)]
-        _pool(self._votes, self._levels, self._blur, past, self._frame, elapsed, self.windows)
-
-    def peaks(self) -> Indices:
-        """The cells at which votes pile up, and are still coming in."""
-        return self._peaks[: _find_peaks(self.windows, self._peaks)]
-
-    def odds(self, cells: Indices) -> Floats:
-        """log2 of the odds of a talker in each cell."""
-        _judge(self.windows, cells, self._age, self._traits, self.network, self.room)
-        return self.room[1, : len(cells)]
+        width = float(hertz[-1] - hertz[-2])
+        return cls(
+            zeros(len(TIMES), KINDS, ROW),
+            zeros(KINDS + POOLED, ROW),
+            zeros(max(round(LAG / hop_time), 1), ROW),
+            np.exp(-0.5 * (offsets / BLUR) ** 2) * np.float32(width / REFERENCE),
+            np.zeros(WIDTH, np.intp),
+            traits,
+            network.load("talker"),
+            network.scratch(),
+            tally(hops=0, time=0.0, age=SETTLED),
+        )
 
     def recent(self, kind: int = ALL) -> Floats:
         return self.windows[RECENT, kind, WIDTH:-WIDTH]
 
 
-@kernel
-def _pool(
-    votes: Floats,
-    levels: Floats,
-    blur: Floats,
-    past: Floats,
-    frame: Floats,
-    elapsed: float,
-    windows: Floats,
-) -> None:
-    sums, kinds, level = frame[KINDS:], lanes(frame), lanes(levels)
+@routine
+def pool(evidence: Evidence, votes: Floats, levels: Floats, time: float, age: float) -> None:
+    """Take in the votes of the frame that ends at `time`, after `age` of unbroken sound."""
+    last, windows, blur = evidence.tally[0], evidence.windows, evidence.blur
+    elapsed, last.time, last.age, last.hops = time - last.time, time, max(age, 1e-3), last.hops + 1
+    past = evidence.past[last.hops % len(evidence.past)]
+    sums, kinds, level = evidence.frame[KINDS:], lanes(evidence.frame), lanes(levels)
     for kind in range(KINDS, len(kinds)):
         for band in range(BANDS + 2):
             kinds[kind, band] = full(0.0)
@@ -124,8 +120,9 @@ def _pool(
                 row[band] = row[band] * keep + kinds[kind, band] + TINY
 
 
-@kernel
-def _find_peaks(windows: Floats, peaks: Indices) -> int:
+@routine
+def find_peaks(windows: Floats, peaks: Indices) -> int:
+    """List the cells at which votes pile up and are still coming in, and return how many."""
     quick, recent, count = windows[QUICK, ALL], windows[RECENT, ALL], 0
     for at in range(WIDTH, WIDTH + CELLS):
         if quick[at] > NOTICE and windows[0, ALL, at] > NOTICE / 4 and count < len(peaks):
@@ -141,11 +138,10 @@ def _wrap(row: Lanes) -> None:
     row[0], row[BANDS + 1] = row[BANDS], row[1]
 
 
-@kernel
-def _judge(
-    windows: Floats, cells: Indices, age: float, traits: Floats, net: Network, room: Floats
-) -> None:
-    """Each of `cells` takes one lane of the network."""
+@routine
+def judge(evidence: Evidence, cells: Indices) -> None:
+    """Put in `room[1]` log2 of the odds of a talker in each cell. Each takes one lane."""
+    windows, traits, room = evidence.windows, evidence.traits, evidence.room
     rows, inputs, flat, i = lanes(windows), lanes(room)[0], room[0], 0
     for window in range(len(rows)):
         for kind in range(LOW, ALL):
@@ -170,7 +166,7 @@ def _judge(
     for lane, cell in enumerate(cells):
         sums = windows[RECENT, :, WIDTH + cell]
         flat[i * WIDTH + lane] = min(math.hypot(sums[ALONG], sums[LEFT]) / (sums[ALL] + FAINT), 1.5)
-    inputs[i + 1] = log2(full(min(age, SETTLED)))
+    inputs[i + 1] = log2(full(min(evidence.tally[0].age, SETTLED)))
     for trait in range(len(traits)):
         inputs[i + 2 + trait] = full(traits[trait])
-    network.run(net, room)
+    network.run(evidence.network, room)

@@ -10,7 +10,8 @@ import numpy as np
 import rocket_fft
 from numpy.typing import NDArray
 
-from rtbss.jit import inline, kernel
+from rtbss.box import Tally, tally
+from rtbss.jit import inline, routine
 from rtbss.lanes import WIDTH, zeros
 from rtbss.results import Floats
 from rtbss.settings import Settings
@@ -33,6 +34,38 @@ class Transform(NamedTuple):
     def create(cls, channels: int, frame: int) -> "Transform":
         rows = -(-channels // BATCH) * BATCH
         return cls(zeros(rows, frame), np.zeros((rows, frame // 2 + 1), np.complex64))
+
+
+class Frames(NamedTuple):
+    history: Floats  # (mics, frame): the last frame of every mic
+    offsets: Floats  # (mics,): their DC
+    mics: Indices  # those that work
+    spectrum: Floats  # of those
+    tails: Floats  # (clusters, hop): what each voice has of its next hop
+    analysis: Floats
+    synthesis: Floats
+    transform: Transform
+    offset_step: float
+    tally: Tally
+
+    @classmethod
+    def create(cls, mics: int, clusters: int, settings: Settings) -> "Frames":
+        frame, hop = settings.frame, settings.hop
+        return cls(
+            zeros(mics, frame),
+            zeros(mics),
+            np.arange(mics),
+            zeros(mics, 2, frame // 2 + 2 * WIDTH),
+            zeros(clusters, hop),
+            *windows(frame, hop),
+            Transform.create(max(mics, clusters), frame),
+            settings.hop_time / OFFSET_TIME,
+            tally(hops=0),
+        )
+
+    def use(self, mics: list[int]) -> "Frames":
+        spectrum = zeros(len(mics), *self.spectrum.shape[1:])
+        return self._replace(mics=np.array(mics), spectrum=spectrum)
 
 
 def frequencies(settings: Settings) -> Floats:
@@ -65,7 +98,7 @@ def backward(transform: Transform, channels: int) -> None:
     rocket_fft.c2r(spectra, signals, ROWS, False, 1 / signals.shape[1], 1)
 
 
-@kernel
+@routine
 def clean(hop: Floats) -> bool:
     """Put silence in place of what is no sound, and say whether anything else is there."""
     sounds = False
@@ -77,80 +110,68 @@ def clean(hop: Floats) -> bool:
     return sounds
 
 
-@kernel
-def remember(hop: Floats, history: Floats, offsets: Floats, step: float) -> None:
+@routine
+def remember(frames: Frames, hop: Floats) -> None:
     """Slide a hop into the last frame of each mic, and follow the mics' DC offsets."""
-    size = hop.shape[1]
-    for mic in range(len(hop)):
+    history, offsets, size = frames.history, frames.offsets, hop.shape[1]
+    frames.tally[0].hops += 1
+    hops = frames.tally[0].hops
+    for mic in range(len(history)):
         row, later, newest = history[mic], history[mic, size:], history[mic, -size:]
-        for n in range(len(later)):
-            row[n] = later[n]
         mean = np.float32(0)
         for n in range(size):
-            newest[n] = hop[mic, n]
             mean += hop[mic, n]
-        offsets[mic] += step * (mean / size - offsets[mic])
+        offsets[mic] += max(frames.offset_step, 1 / hops) * (mean / size - offsets[mic])
+        for n in range(len(later)):  # at first, as if the offset had always been there
+            row[n] = later[n] if hops > 1 else offsets[mic]
+        for n in range(size):
+            newest[n] = hop[mic, n]
 
 
-@kernel
-def analyse(
-    history: Floats,
-    offsets: Floats,
-    mics: Indices,
-    window: Floats,
-    transform: Transform,
-    spectrum: Floats,
-) -> None:
-    """The spectrum of the last frame of each of `mics`."""
-    for m in range(len(mics)):
-        heard, offset, signal = history[mics[m]], offsets[mics[m]], transform.signals[m]
+@routine
+def analyse(frames: Frames) -> None:
+    """The spectrum of the last frame of each mic that works."""
+    window, transform, spectrum = frames.analysis, frames.transform, frames.spectrum
+    for m, mic in enumerate(frames.mics):
+        heard, offset, signal = frames.history[mic], frames.offsets[mic], transform.signals[m]
         for n in range(len(window)):
             signal[n] = (heard[n] - offset) * window[n]
-    forward(transform, len(mics))
-    for m in range(len(mics)):
+    forward(transform, len(spectrum))
+    for m in range(len(spectrum)):
         bins, real, imag = transform.spectra[m], spectrum[m, 0, WIDTH:], spectrum[m, 1, WIDTH:]
         flat = bins.view(np.float32)
         for f in range(len(bins) - 1):
             real[f], imag[f] = flat[2 * f], flat[2 * f + 1]
 
 
-@kernel
+@routine
 def synthesise(
-    spectrum: Floats,
-    sounding: Indices,
-    talkers: Indices,
-    window: Floats,
-    transform: Transform,
-    tails: Floats,
-    mic: Floats,
-    result: Floats,
+    frames: Frames, spectra: Floats, sounding: Indices, talkers: Indices, result: Floats
 ) -> None:
-    """One hop of each row of `tails`, of which only `sounding` have a spectrum this time.
+    """One hop of the rest, and then of each of `talkers`. Only `sounding` have a spectrum now.
 
-    Row 0 of the result is the rest: what `talkers` leave of `mic`, a mic's last frame.
+    The rest is what the talkers leave of the first mic that works.
     """
-    size = tails.shape[1]
-    for k in range(len(tails)):
-        for n in range(size):
-            result[k, n], tails[k, n] = tails[k, n], 0
-    for row in range(len(sounding)):
-        parts, bins = spectrum[sounding[row]], transform.spectra[row]
+    window, transform, size = frames.synthesis, frames.transform, result.shape[1]
+    for row, k in enumerate(sounding):
+        bins, real, imag = transform.spectra[row], spectra[k, 0, WIDTH:], spectra[k, 1, WIDTH:]
         flat = bins.view(np.float32)
-        real, imag = parts[0, WIDTH:], parts[1, WIDTH:]
         for f in range(len(bins) - 1):
             flat[2 * f], flat[2 * f + 1] = real[f], imag[f]
         bins[-1] = 0
     if len(sounding):
         backward(transform, len(sounding))
-    for row in range(len(sounding)):
-        signal, voice, tail = transform.signals[row], result[sounding[row]], tails[sounding[row]]
-        early, late, falling = signal[-2 * size :], signal[-size:], window[size:]
-        for n in range(size):
-            voice[n] += early[n] * window[n]
-            tail[n] = late[n] * falling[n]
-    rest, heard = result[0], mic[-2 * size :]
+    rest, heard, falling = result[0], frames.history[frames.mics[0], -2 * size :], window[size:]
     for n in range(size):
         rest[n] = heard[n]
-    for k in talkers:
+    for place, k in enumerate(talkers):
+        voice, tail = result[place + 1], frames.tails[k]
         for n in range(size):
-            rest[n] -= result[k, n]
+            voice[n], tail[n] = tail[n], 0
+        for row in range(len(sounding)):
+            early, late = transform.signals[row, -2 * size :], transform.signals[row, -size:]
+            for n in range(size if sounding[row] == k else 0):
+                voice[n] += early[n] * window[n]
+                tail[n] = late[n] * falling[n]
+        for n in range(size):
+            rest[n] -= voice[n]

@@ -6,11 +6,12 @@ Levels are those of the signal's slope, which has no DC and little hum or rumble
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.array import MicArray
-from rtbss.jit import kernel
+from rtbss.box import Tally, tally
+from rtbss.jit import routine
 from rtbss.results import Fault, Floats
 
 WINDOW = 0.5  # s; a few syllables, over which levels are compared
@@ -30,28 +31,28 @@ NAMES: dict[int, Fault] = {DEAD: "dead", DUPLICATED: "duplicated", NOISE: "noise
 VERDICT, WAITED, FAULT_LEVEL, LEVEL, MEAN, SPREAD = range(6)  # what is kept on each mic
 
 
-class MicWatch:
-    """`faults` names the mics to leave out. One mic always stays, and the first of two copies."""
+class MicWatch(NamedTuple):
+    levels: Floats  # (mics, hops of the window)
+    notes: Floats  # (mics, SPREAD + 1)
+    hop_time: float
+    tally: Tally
 
-    def __init__(self, array: MicArray, rate: int, hop: int) -> None:
-        self.faults: dict[int, Fault] = {}
-        self._seconds = hop / rate
-        self._levels = np.zeros((len(array), max(round(WINDOW / self._seconds), 8)), np.float32)
-        self._notes = np.zeros((len(array), SPREAD + 1), np.float32)
-        self._hops = 0
+    @classmethod
+    def create(cls, mics: int, hop_time: float) -> "MicWatch":
+        levels = np.zeros((mics, max(round(WINDOW / hop_time), 8)), np.float32)
+        return cls(levels, np.zeros((mics, SPREAD + 1), np.float32), hop_time, tally(hops=0))
 
-    def update(self, block: Floats) -> bool:
-        """Take one (mics, hop) block, and say whether `faults` changed."""
-        changed = _watch(block, self._levels, self._notes, self._hops, self._seconds)
-        self._hops += 1
-        if changed:
-            verdicts = enumerate(self._notes[:, VERDICT].astype(int).tolist())
-            self.faults = {mic: NAMES[verdict] for mic, verdict in verdicts if verdict}
-        return changed
+    def faults(self) -> dict[int, Fault]:
+        """The mics to leave out. One mic always stays, and the first of two copies."""
+        verdicts = enumerate(self.notes[:, VERDICT].astype(int).tolist())
+        return {mic: NAMES[verdict] for mic, verdict in verdicts if verdict}
 
 
-@kernel
-def _watch(block: Floats, levels: Floats, notes: Floats, hops: int, seconds: float) -> bool:
+@routine
+def judge(watch: MicWatch, block: Floats) -> bool:
+    """Take one (mics, hop) block, and say whether the faults changed."""
+    levels, notes, seconds, hops = watch.levels, watch.notes, watch.hop_time, watch.tally[0].hops
+    watch.tally[0].hops += 1
     mics, window = levels.shape
     loudest = mics - 1
     for mic in range(mics):
@@ -81,7 +82,7 @@ def _watch(block: Floats, levels: Floats, notes: Floats, hops: int, seconds: flo
     return changed
 
 
-@kernel
+@routine
 def _by_this_hop(block: Floats, notes: Floats, mic: int, loudest: int) -> int:
     """What needs no window: a flat line, a copy, or a level far from all the others'. Else -1."""
     level, peers, above, below = notes[mic, LEVEL], 0, 0, 0
@@ -104,7 +105,7 @@ def _by_this_hop(block: Floats, notes: Floats, mic: int, loudest: int) -> int:
     return WORKING if notes[mic, VERDICT] == DUPLICATED else -1
 
 
-@kernel
+@routine
 def _by_the_window(levels: Floats, notes: Floats, mic: int, span: float) -> tuple[int, float]:
     """A verdict or -1, and the seconds for which it must hold."""
     mean, spread, verdict = notes[mic, MEAN], notes[mic, SPREAD], int(notes[mic, VERDICT])
@@ -136,7 +137,7 @@ def _by_the_window(levels: Floats, notes: Floats, mic: int, span: float) -> tupl
     return -1, 0.0
 
 
-@kernel
+@routine
 def _slopes(block: Floats, first: int, second: int) -> float:
     """The mean product of two mics' sample-to-sample changes."""
     a, b, total = block[first], block[second], np.float32(0)
@@ -145,7 +146,7 @@ def _slopes(block: Floats, first: int, second: int) -> float:
     return float(total / len(a))
 
 
-@kernel
+@routine
 def _covariance(levels: Floats, notes: Floats, first: int, second: int) -> float:
     total = np.float32(0)
     for n in range(levels.shape[1]):
@@ -153,7 +154,7 @@ def _covariance(levels: Floats, notes: Floats, first: int, second: int) -> float
     return float(total / levels.shape[1])
 
 
-@kernel
+@routine
 def _correlation(levels: Floats, notes: Floats, first: int, second: int) -> float:
     scale = notes[first, SPREAD] * notes[second, SPREAD] + 1e-3
     return float(_covariance(levels, notes, first, second) / scale)

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,7 +45,31 @@ def is_cached() -> bool:
     return CACHE is not None and any(CACHE.rglob("*.nbc"))
 
 
-def _compile(function: Function, **options: bool) -> Function:
+class _Draft(JITCodeLibrary):  # type: ignore[misc]
+    """Code that only kernels call. They optimise and assemble their own copies of it, so numba's
+    doing that here too would add half to the first start."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_specific()
+
+
+class _Drafter(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, _library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _Draft(target.codegen(), "draft"), *others)
+
+
+DRAFT = {"pipeline_class": _Drafter, "no_cpython_wrapper": True, "_nrt": False}
+
+
+def _compile(function: Function, **options: object) -> Function:
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
     try:
         return cast(Function, numba.njit(**OPTIONS, **options)(function))
@@ -53,7 +79,7 @@ def _compile(function: Function, **options: bool) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile on the first call, to run without the GIL. It cannot allocate, and counts no
-    references, which makes it cheaper to call."""
+    references."""
     return _compile(function, nogil=True, cache=CACHE is not None, _nrt=False)
 
 
@@ -62,6 +88,16 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, nogil=True, cache=CACHE is not None)
 
 
+def routine(function: Function) -> Function:
+    """A kernel that only other kernels call. Python cannot call it."""
+    return _compile(function, **DRAFT)
+
+
+def glue(function: Function) -> Function:
+    """Paste into the kernel that calls it, so that the routines that it calls compile once less."""
+    return _compile(function, inline="always")
+
+
 def inline(function: Function) -> Function:
     """Compile into the kernels that call it. Python cannot call it."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True, _nrt=False)
+    return _compile(function, forceinline=True, **DRAFT)

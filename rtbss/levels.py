@@ -1,11 +1,13 @@
 """How loud each bin is: now, a moment ago, and when nobody talks."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rtbss.framing import frequencies
-from rtbss.jit import kernel
+from rtbss.box import Tally, tally
+from rtbss.framing import Indices, frequencies
+from rtbss.jit import routine
 from rtbss.lanes import TINY, WIDTH, around, full, lanes, log2, sqrt, total, zeros
 from rtbss.results import Floats
 from rtbss.settings import Settings
@@ -22,48 +24,52 @@ HERTZ, OCTAVE, POWER, ECHO, FLOOR, SALIENCE, CONTRAST = range(7)
 SMOOTH, BEFORE, PEAK, STEADY, MINIMA = range(7, 12)
 
 
-class Levels:
-    def __init__(self, settings: Settings, window: Floats) -> None:
-        hertz = frequencies(settings)
-        self.rows = zeros(MINIMA + FLOOR_PARTS, len(hertz))
-        self.rows[HERTZ], self.rows[OCTAVE] = hertz, np.log2(hertz / 1000)
-        self.rows[MINIMA:] = 1 / TINY
-        self._echo_bins = np.arange(settings.frame // 2) * 2 * settings.hop // settings.frame
-        self._window_energy = float(window @ window)
-        self._filling = -(-settings.frame // settings.hop) - 1
-        self._step = 1 - math.exp(-settings.hop_time / SMOOTHING_TIME)
-        self._fall = math.exp(-settings.hop_time / PEAK_TIME)
-        self._part = max(round(FLOOR_TIME / FLOOR_PARTS / settings.hop_time), 1)
-        self._hops = 0
-        self.unbroken = 0  # hops since the start, or since digital silence
+class Levels(NamedTuple):
+    rows: Floats
+    echo_bins: Indices  # for each bin, an echo canceller's
+    window_energy: float
+    filling: int  # hops that a frame reaches back
+    part_hops: int
+    step: float
+    fall: float
+    tally: Tally  # hops that were measured, and hops since the start or since digital silence
+
+    @classmethod
+    def create(cls, settings: Settings, window: Floats) -> "Levels":
+        hertz, frame, hop_time = frequencies(settings), settings.frame, settings.hop_time
+        rows = zeros(MINIMA + FLOOR_PARTS, len(hertz))
+        rows[HERTZ], rows[OCTAVE], rows[MINIMA:] = hertz, np.log2(hertz / 1000), 1 / TINY
+        return cls(
+            rows,
+            np.arange(frame // 2) * 2 * settings.hop // frame,
+            float(window @ window),
+            -(-frame // settings.hop) - 1,
+            max(round(FLOOR_TIME / FLOOR_PARTS / hop_time), 1),
+            1 - math.exp(-hop_time / SMOOTHING_TIME),
+            math.exp(-hop_time / PEAK_TIME),
+            tally(hops=0, unbroken=0),
+        )
 
     def expect_echo(self, density: Floats) -> None:
         """Raise the floor by an echo canceller's residual. A frame spans several hops of it."""
         echo = self.rows[ECHO, WIDTH:-WIDTH]
-        np.maximum(
-            echo * self._fall, density[self._echo_bins] * self._window_energy + TINY, out=echo
-        )
-
-    def measure(self, spectrum: Floats, sounds: bool) -> float:
-        """Take in a frame, and return its mean salience: about 0 in steady noise.
-
-        Digital silence, and the frames that it reaches into, tell nothing of the room's noise.
-        """
-        self.unbroken = self.unbroken + 1 if sounds else 0
-        step, fresh = 0.0, False
-        if self.unbroken > self._filling:
-            self._hops += 1
-            step, fresh = max(self._step, 1 / self._hops), self._hops % self._part == 0
-        part = MINIMA + self._hops // self._part % FLOOR_PARTS
-        fresh |= self._hops <= 2
-        return _measure(spectrum, self.rows, step, self._fall, part, fresh)
+        np.maximum(echo * self.fall, density[self.echo_bins] * self.window_energy + TINY, out=echo)
 
 
-@kernel
-def _measure(
-    spectrum: Floats, levels: Floats, step: float, fall: float, part: int, fresh: bool
-) -> float:
-    x, rows = lanes(spectrum), lanes(levels)
+@routine
+def measure(levels: Levels, spectrum: Floats, sounds: bool) -> float:
+    """Take in a frame, and return its mean salience: about 0 in steady noise.
+
+    Digital silence, and the frames that it reaches into, tell nothing of the room's noise.
+    """
+    count, step, fresh = levels.tally[0], 0.0, False
+    count.unbroken = count.unbroken + 1 if sounds else 0
+    if count.unbroken > levels.filling:
+        count.hops += 1
+        step, fresh = max(levels.step, 1 / count.hops), count.hops % levels.part_hops == 0
+    part = MINIMA + count.hops // levels.part_hops % FLOOR_PARTS
+    fresh |= count.hops <= 2
+    x, rows = lanes(spectrum), lanes(levels.rows)
     bands = rows.shape[1] - 1
     for band in range(1, bands):
         power = full(TINY)
@@ -74,7 +80,7 @@ def _measure(
     for band in range(1, bands):
         smooth = around(rows[POWER], band, 2)
         rows[BEFORE, band], rows[SMOOTH, band] = rows[SMOOTH, band], smooth
-        rows[PEAK, band] = max(rows[PEAK, band] * fall, rows[BEFORE, band]) + TINY
+        rows[PEAK, band] = max(rows[PEAK, band] * levels.fall, rows[BEFORE, band]) + TINY
         lowest = rows[STEADY, band] * (1 - step) + smooth * step
         rows[STEADY, band] = lowest
         rows[part, band] = lowest if fresh else min(rows[part, band], lowest)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rtbss import levels
 from rtbss.framing import Indices
 from rtbss.hermitian import outer, trace_of_product
-from rtbss.jit import kernel
+from rtbss.jit import routine
 from rtbss.lanes import WIDTH, exp2, full, lanes, log2, sqrt, zeros
 from rtbss.results import Floats
 
@@ -24,7 +24,7 @@ class Frame(NamedTuple):
         return cls(zeros(bands, mics, 2 * WIDTH), zeros(bands, mics * mics * WIDTH))
 
 
-@kernel
+@routine
 def normalise(spectrum: Floats, level: Floats, frame: Frame) -> None:
     x = lanes(spectrum)
     for band in range(1, len(frame.outers) - 1):
@@ -34,7 +34,7 @@ def normalise(spectrum: Floats, level: Floats, frame: Frame) -> None:
         outer(vector, lanes(frame.outers)[band])
 
 
-@kernel
+@routine
 def assign(outers: Floats, inverses: Floats, which: Indices, rows: Floats, first: int) -> None:
     """Gustafson-Kessel memberships: in proportion to (det B * (x^H B^-1 x)^M) ^ -softness.
 

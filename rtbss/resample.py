@@ -44,6 +44,10 @@ class Resampler:
         self._next += count * self._step - span
         return out.T
 
+    def remix(self, matrix: Floats) -> None:
+        """Go on with other channels, as if they had always been `matrix` times these."""
+        self._past = matrix @ self._past
+
 
 @kernel
 def _filter(line: Floats, filters: Floats, start: int, step: int, out: Floats) -> None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rtbss.report import Report
 
 Floats = NDArray[np.float32]
+Sound = tuple[tuple[int, ...], Floats]  # talkers' ids; a row for the rest, and one for each of them
 Fault = Literal["dead", "duplicated", "noise"]
 
 

@@ -38,7 +38,7 @@ class Ring:
         self.positions = (centred @ [[x, -y, 0], [y, x, 0], [0, 0, 1]]).astype(np.float32)
         self.pairs = _shortest_pairs(self.positions)
         self.baselines = self.positions[self.pairs[:, 0]] - self.positions[self.pairs[:, 1]]
-        self.solver = np.linalg.pinv(self.baselines, THIN / 2).astype(np.float32)
+        self.solver = np.linalg.pinv(self.baselines, THIN / 2).astype(np.float32, order="C")
         self.highest = min(SOUND_SPEED / 2 / np.linalg.norm(self.baselines, axis=1).max(), HIGHEST)
         self.traits = np.array(
             [self.is_line, np.log2(len(positions)), self.highest / HIGHEST], "f4"

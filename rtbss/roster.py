@@ -9,7 +9,7 @@ from rtbss.errors import InputError
 from rtbss.report import Report
 from rtbss.results import Floats
 from rtbss.ring import Ring, degrees_apart
-from rtbss.settings import Settings, check_range
+from rtbss.settings import Settings
 
 LINE_ERROR = 30.0  # degrees by which a line of mics may misplace someone who has not moved
 SILENT_TIME = 1.0  # s; in a full room, nobody who was heard since then gives way
@@ -95,9 +95,9 @@ class Roster:
 
     def fix_count(self, count: int | None) -> None:
         if count is not None:
-            check_range("talkers", count, 1, self._settings.max_talkers)
+            self._settings.check_count(count)
             while len(self.talkers) > count:
-                self.forget(min(self.talkers, key=self._last_heard))
+                self.forget(self._least_missed())
         self.told = count
 
     def name(self, talker: int, name: str | None) -> None:
@@ -106,6 +106,10 @@ class Roster:
         self._names.pop(talker, None)
         if name is not None:
             self._names[talker] = name
+
+    def _least_missed(self) -> int:
+        """The longest silent, of those without a name if there are any."""
+        return min(self.talkers, key=lambda id: (id in self._names, self._last_heard(id)))
 
     def _last_heard(self, talker: int) -> float:
         return float(self._heard.item(self.talkers[talker]))

@@ -8,7 +8,7 @@ from rtbss.delay import Delay
 from rtbss.engine import Engine, load_kernels
 from rtbss.errors import InputError
 from rtbss.resample import Resampler
-from rtbss.results import Floats, Hop, Output, State
+from rtbss.results import Floats, Hop, Output, Sound, State
 from rtbss.settings import Settings, check_range
 
 DEFAULTS = Settings()
@@ -42,26 +42,30 @@ class Separator:
         self.latency = self._delay.samples
         self._filled = self._taken = self._skipped = 0
         self._next = -settings.hop - early  # the first sample of the engine's next output
-        self._ready: list[Hop] = []
+        self._flushed: list[Hop] = []
 
     def process(self, block: ArrayLike, playback: ArrayLike | None = None) -> Output:
         """Take (samples, mics), and give as many samples, `latency` late."""
-        before = self._taken
-        self._delay.put(self.hops(block, playback))
-        voices, rest = self._delay.take(self._taken - before, self._engine.roster.talkers)
-        return Output(voices, rest, self._engine.roster.report(self._engine.time))
+        samples, roster = self._channels(block, playback), self._engine.roster
+        self._delay.put(self._feed(samples))
+        voices, rest = self._delay.take(len(samples), roster.talkers)
+        return Output(voices, rest, roster.report(self._engine.time))
 
     def hops(self, block: ArrayLike, playback: ArrayLike | None = None) -> list[Hop]:
         """Take (samples, mics), and give the hops that they complete, at the engine's rate."""
-        self._feed(self._channels(block, playback))
-        ready, self._ready = self._ready, []
-        return ready
+        samples, first = self._channels(block, playback), max(self._next, 0)
+        hops, self._flushed = self._flushed, []
+        for talkers, rows in self._feed(samples):
+            voices = {talker: rows[row] for row, talker in enumerate(talkers, 1)}
+            hops.append(Hop(first, voices, rows[0]))
+            first += rows.shape[1]
+        return hops
 
     def skip(self, samples: int) -> None:
         """Pass over input that was lost. What was heard before it comes with the next `hops`."""
         hop = round(self.settings.hop_time * self.rate)
         silence = min(samples, 3 * hop + samples % hop)  # enough to flush, and in step with hops
-        self._feed(np.zeros((silence, len(self.array) + self._playback), np.float32))
+        self._flushed = self.hops(np.zeros((silence, len(self.array))))
         before, self._skipped = self._skipped, self._skipped + samples - silence
         engine_rate = self.settings.engine_rate
         self._next += self._skipped * engine_rate // self.rate - before * engine_rate // self.rate
@@ -70,7 +74,7 @@ class Separator:
     def state(self) -> State:
         report = self._engine.roster.report(self._engine.time)
         time = (self._taken + self._skipped) / self.rate
-        return State(time, report.heard(), report.talkers(), self._engine.watch.faults)
+        return State(time, report.heard(), report.talkers(), self._engine.faults)
 
     def fix_count(self, count: int | None) -> None:
         """Say how many talkers there are, or with None, let them be counted again."""
@@ -93,19 +97,21 @@ class Separator:
             raise InputError(f"the playback has {len(played)} samples; give {len(samples)}")
         return np.concatenate((samples, played[:, None]), axis=1, dtype=np.float32)
 
-    def _feed(self, samples: Floats) -> None:
+    def _feed(self, samples: Floats) -> list[Sound]:
+        """The hops that these samples complete, less what precedes the input."""
         self._taken += len(samples)
         if self._down:
             samples = self._down.process(samples)
-        size, engine = self.settings.hop, self._engine
-        while len(samples):
-            piece, samples = samples[: size - self._filled], samples[size - self._filled :]
-            engine.input[:, self._filled : self._filled + len(piece)] = piece.T
-            self._filled = (self._filled + len(piece)) % size
-            if not self._filled:
-                voices, rest = engine.step()
-                start, self._next = self._next, self._next + size
-                if start < 0:
-                    voices, rest = {k: voice[-start:] for k, voice in voices.items()}, rest[-start:]
-                if len(rest):
-                    self._ready.append(Hop(max(start, 0), voices, rest))
+        size, engine, sounds = self.settings.hop, self._engine, []
+        for start in range(-self._filled, len(samples), size):
+            piece = samples[max(start, 0) : start + size]
+            end = self._filled + len(piece)
+            engine.input[:, self._filled : end], self._filled = piece.T, end % size
+            if end == size:
+                sound = engine.step()
+                self._next += size
+                if self._next >= size:
+                    sounds.append(sound)
+                elif self._next > 0:
+                    sounds.append((sound[0], sound[1][:, -self._next :]))
+        return sounds

@@ -45,6 +45,14 @@ class Settings:
         """Seconds from one frame to the next."""
         return self.hop / self.engine_rate
 
+    def check_count(self, talkers: int) -> None:
+        check_range("talkers", talkers, 1, MOST_TALKERS)
+        if talkers > self.max_talkers:
+            raise InputError(
+                f"talkers is {talkers}; use a value from 1 to {self.max_talkers}, "
+                "or raise max_talkers"
+            )
+
     def __post_init__(self) -> None:
         check_range("engine_rate", self.engine_rate, 8000, 48_000)
         if self.engine_rate % 500:
@@ -55,9 +63,13 @@ class Settings:
         check_range("hop", self.hop, 64, self.frame // 2)
         check_range("max_talkers", self.max_talkers, 1, MOST_TALKERS)
         if self.talkers is not None:
-            check_range("talkers", self.talkers, 1, self.max_talkers)
+            self.check_count(self.talkers)
         check_range("count_window", self.count_window, 1)
-        check_range("memory", self.memory, self.count_window)
+        if not self.memory >= self.count_window:
+            raise InputError(
+                f"memory is {self.memory:g}; use at least count_window, "
+                f"which is {self.count_window:g}"
+            )
         check_range("the number of ignored directions", len(self.ignore), 0, 4)
         for azimuth in self.ignore:
             check_range("an ignored azimuth", azimuth, 0, 360)

@@ -5,7 +5,7 @@ import math
 from rtbss import levels
 from rtbss.clusters import BACKGROUND, LAST_POWER, LAST_SHARE, MASS, MEMBERSHIP, TAIL, Clusters
 from rtbss.framing import Indices
-from rtbss.jit import kernel
+from rtbss.jit import routine
 from rtbss.lanes import TINY, exp2, full, lanes, total
 from rtbss.results import Floats
 from rtbss.ring import apart, swing, turn
@@ -37,7 +37,7 @@ PAUSE = 0.25  # s between words
 ECHOING_PAUSE = 0.18  # s; the same from when a voice is last loud, which its echo prolongs
 
 
-@kernel
+@routine
 def wake(
     rows: Floats,
     level: Floats,
@@ -73,7 +73,7 @@ def wake(
     return count
 
 
-@kernel
+@routine
 def follow(
     rows: Floats,
     votes: Floats,
@@ -130,7 +130,7 @@ def follow(
                     lanes(heard)[k, at, band] *= 0.5
 
 
-@kernel
+@routine
 def listen(
     clusters: Clusters, known: Indices, scale: float, hop_time: float, time: float, salient: bool
 ) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rtbss import network
 from rtbss.array import SOUND_SPEED
 from rtbss.framing import Indices
-from rtbss.jit import inline, kernel
+from rtbss.jit import glue, inline, routine
 from rtbss.lanes import TINY, WIDTH, Lanes, angle, around, full, lanes, log2, sqrt, total, zeros
 from rtbss.levels import BEFORE, ECHO, FLOOR, HERTZ, OCTAVE, PEAK, POWER, SALIENCE, SMOOTH
 from rtbss.network import Network, chance, compress
@@ -38,24 +38,39 @@ class Pairs(NamedTuple):
     highest: float  # Hz
 
 
-class Votes:
-    def __init__(self, ring: Ring, levels: Floats) -> None:
-        row, count = levels.shape[1], len(ring.pairs)
-        bands = int((levels[HERTZ, :-WIDTH] < ring.highest).sum() - 1) // WIDTH + 1
-        self.rows, self.inputs = zeros(WEIGHT + 1, row), zeros(bands, INPUTS * WIDTH)
+class Votes(NamedTuple):
+    rows: Floats
+    inputs: Floats  # (bands, INPUTS): the network's
+    pairs: Pairs
+    bins: Floats  # the rows of sums
+    patches: Floats  # the same, over patches
+    network: Network
+    room: Floats
+
+    @classmethod
+    def create(cls, ring: Ring, hertz: Floats) -> "Votes":
+        count, bands = len(ring.pairs), int((hertz[:-WIDTH] < ring.highest).sum() - 1) // WIDTH + 1
         geometry = ring.pairs, ring.baselines, ring.solver
-        self.pairs = Pairs(*geometry, zeros(count * WIDTH), ring.is_line, float(ring.highest))
-        self._bins, self._patches = zeros(2, PAIRS + 4 * count, (bands + 1) * WIDTH)
-        self._network, self._room, self._levels = network.load("votes"), network.scratch(), levels
+        return cls(
+            zeros(WEIGHT + 1, len(hertz)),
+            zeros(bands, INPUTS * WIDTH),
+            Pairs(*geometry, zeros(count * WIDTH), ring.is_line, float(ring.highest)),
+            zeros(PAIRS + 4 * count, (bands + 1) * WIDTH),
+            zeros(PAIRS + 4 * count, (bands + 1) * WIDTH),
+            network.load("votes"),
+            network.scratch(),
+        )
 
-    def cast(self, spectrum: Floats) -> None:
-        levels, pairs, inputs = self._levels, self.pairs, self.inputs
-        _gather(spectrum, levels, pairs.mics, pairs.highest, self._bins, self._patches)
-        _describe(levels, self._patches, pairs, self.rows, inputs)
-        _weigh(inputs, levels, self._patches, self._network, self._room, pairs.highest, self.rows)
+
+@glue
+def cast(votes: Votes, spectrum: Floats, levels: Floats) -> None:
+    pairs, patches = votes.pairs, votes.patches
+    _gather(spectrum, levels, pairs.mics, pairs.highest, votes.bins, patches)
+    _describe(levels, patches, pairs, votes.rows, votes.inputs)
+    _weigh(votes.inputs, levels, patches, votes.network, votes.room, pairs.highest, votes.rows)
 
 
-@kernel
+@routine
 def _gather(
     spectrum: Floats, levels: Floats, mics: Indices, highest: float, bins: Floats, patches: Floats
 ) -> None:
@@ -110,7 +125,7 @@ def _plane_wave(
     return x, y, z, max(1 - coherence * (1 / len(paths)), 0.0), error * (1 / len(paths))
 
 
-@kernel
+@routine
 def _describe(levels: Floats, patches: Floats, pairs: Pairs, votes: Floats, out: Floats) -> None:
     """Fill in each bin's direction and bearing, and the network's inputs."""
     level, vote, sums, onset = lanes(levels), lanes(votes), lanes(patches), full(0.0)
@@ -142,7 +157,7 @@ def _describe(levels: Floats, patches: Floats, pairs: Pairs, votes: Floats, out:
         inputs[18], inputs[19] = full(pairs.is_line), log2(full(len(pairs.mics)))
 
 
-@kernel
+@routine
 def _weigh(
     inputs: Floats,
     levels: Floats,

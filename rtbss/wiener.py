@@ -24,7 +24,7 @@ from rtbss.clusters import (
 )
 from rtbss.framing import Indices
 from rtbss.hermitian import invert, outer, row_times, trace_of_product
-from rtbss.jit import inline, kernel
+from rtbss.jit import inline, routine
 from rtbss.lanes import TINY, WIDTH, Lanes, full, lanes, sqrt, total, zeros
 from rtbss.results import Floats
 
@@ -74,7 +74,7 @@ def _refine(
         row[k, SHARE, band] = row[k, VARIANCE, band] * together
 
 
-@kernel
+@routine
 def estimate(
     wiener: Wiener,
     covariances: Floats,
@@ -96,7 +96,7 @@ def estimate(
             row[k, POWER, band] = row[k, VARIANCE, band] * power
 
 
-@kernel
+@routine
 def apply(
     wiener: Wiener,
     covariances: Floats,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numba import njit
 from scipy.ndimage import maximum_filter1d
 
 from rtbss import MicArray, Settings, counting, evidence, levels, votes
@@ -22,13 +23,13 @@ bce = torch.nn.functional.binary_cross_entropy_with_logits
 
 
 def hear(scene):
-    """An engine after each hop's votes, without counting or separation."""
+    """An engine's stages after each hop's votes, without counting or separation."""
     engine = Engine(MicArray(scene.mics), Settings())
     for hop in range(len(scene.mix) // HOP):
         engine.input[:] = scene.mix[hop * HOP : (hop + 1) * HOP].T
         engine.take_in()
-        engine.locate()
-        yield hop, engine
+        engine.locate(due=True)
+        yield hop, engine.stages
 
 
 def bearings(scene):
@@ -45,17 +46,17 @@ def fit_votes(scenes, steps=6000):
     rng, inputs, labels = np.random.default_rng(0), [], []
     for scene in scenes:
         truth, speaking = bearings(scene), lately(scene.speaking, 0.06)
-        for hop, engine in hear(scene):
+        for hop, stages in hear(scene):
             if rng.random() < 0.1 or hop < 8:
-                rows = engine.votes.inputs[1:].reshape(-1, votes.INPUTS, WIDTH)
+                rows = stages.votes.inputs[1:].reshape(-1, votes.INPUTS, WIDTH)
                 rows, span = (
                     np.concatenate(rows.swapaxes(1, 2)),
                     slice(WIDTH, WIDTH * (len(rows) + 1)),
                 )
-                hertz = engine.levels.rows[levels.HERTZ, span]
-                keep = (hertz > votes.LOWEST) & (hertz < engine.votes.pairs.highest)
+                hertz = stages.levels.rows[levels.HERTZ, span]
+                keep = (hertz > votes.LOWEST) & (hertz < stages.votes.pairs.highest)
                 keep &= rng.random(len(keep)) < np.where(rows[:, 0] > 0.5, 0.3, 0.1)
-                gaps = degrees_apart(engine.votes.rows[votes.BEARING, span, None], truth)
+                gaps = degrees_apart(stages.votes.rows[votes.BEARING, span, None], truth)
                 right = np.exp(-0.5 * (gaps / RIGHT) ** 4) * speaking[:, hop]
                 inputs.append(rows[keep])
                 labels.append(np.float32(right.max(axis=1, initial=0)[keep]))
@@ -70,6 +71,13 @@ def fit_votes(scenes, steps=6000):
     net.save("votes")
 
 
+@njit
+def judge_peaks(pooled):
+    cells = pooled.peaks[: evidence.find_peaks(pooled.windows, pooled.peaks)]
+    evidence.judge(pooled, cells)
+    return cells
+
+
 def peaks(scene, rng):
     """The network's inputs at peaks of the evidence, and the bag that each belongs in.
 
@@ -77,12 +85,11 @@ def peaks(scene, rng):
     """
     truth, speaking = bearings(scene), lately(scene.speaking, 0.4)
     spoken, inputs, bags = scene.speaking.cumsum(axis=1) * HOP / RATE, [], []
-    for hop, engine in hear(scene):
+    for hop, stages in hear(scene):
         begun = spoken[:, hop] > 0
         early = hop < 30 or (begun & (spoken[:, hop] < 0.3)).any()
-        if (early or rng.random() < 0.25) and len(cells := engine.evidence.peaks()):
-            engine.evidence.odds(cells)
-            table = engine.evidence.room[0].reshape(-1, WIDTH)[: evidence.INPUTS]
+        if (early or rng.random() < 0.25) and len(cells := judge_peaks(stages.evidence)):
+            table = stages.evidence.room[0].reshape(-1, WIDTH)[: evidence.INPUTS]
             for lane, cell in enumerate(cells):
                 gaps = np.where(begun, degrees_apart(cell * CELL, truth), 180)
                 if gaps.min(initial=180) > counting.OWN - 1:

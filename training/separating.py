@@ -89,28 +89,28 @@ def record(scene, rng) -> Take | None:
         bins += [*rng.choice(range(low, high), count, p=chance[low:high])]
     bins = np.array(bins)
     engine, frames, places = Engine(MicArray(scene.mics), Settings()), x.shape[1], WIDTH + bins
-    part, model = engine.separation, engine.separation.model
+    stages, separate = engine.stages, engine.separate
+    part, model = stages.separation, stages.separation.model
     seen = np.zeros((frames, BINS, SLOTS, context.INPUTS + 3), np.float32)
     beside = np.zeros((frames, SLOTS, mics * mics, BINS), np.float32)
     directions, gains = np.zeros((frames, SLOTS, 3)), np.ones((frames, BINS, mics))
-    heard, weigh = np.zeros((SLOTS, frames + 1, HOP), np.float32), part.weigh
+    heard = np.zeros((SLOTS, frames + 1, HOP), np.float32)
 
-    def recording(awake):
-        context.find_harmonics(part.combs, part.levels, awake, part.rows)
-        context.summarise(part.levels, part.clusters, awake, part.rows, part.summaries)
-        given = part.rows, part.levels, part.ring.traits, part.summaries, awake
-        record_inputs(*given, places, part.room, seen[t])
-        weigh(awake)
-        beside[t] = model.heard[..., places - 1] + model.heard[..., places + 1]
-        directions[t], gains[t] = part.clusters["direction"], model.gains[places // WIDTH]
+    def recording():
+        if len(awake := part.awake[: stages.tally["awake"].item()]):
+            given = part.rows, part.levels, part.context.traits, part.context.summaries, awake
+            record_inputs(*given, places, part.context.room, seen[t])
+            beside[t] = model.heard[..., places - 1] + model.heard[..., places + 1]
+            directions[t], gains[t] = part.clusters["direction"], model.gains[places // WIDTH]
+        return separate()
 
-    part.weigh = recording
+    engine.separate = recording
     for t in range(frames):
         engine.input[:] = scene.mix[t * HOP : (t + 1) * HOP].T
-        for talker, voice in engine.step()[0].items():
-            if talker != engine.roster.talkers.get(talker):
-                return None
-            heard[talker, t] = voice
+        talkers, rows = engine.step()
+        if engine.faults or any(talker != engine.roster.talkers.get(talker) for talker in talkers):
+            return None
+        heard[list(talkers), t] = rows[1:]
     gaps = degrees_apart(engine.roster.bearings[engine.roster.voiced, None], bearings(scene))
     whose, count = gaps.argmin(axis=1), len(gaps) + 1
     if count == 1 or len(set(whose)) < len(whose) or gaps.min(axis=1).max() > 20:
@@ -122,9 +122,9 @@ def record(scene, rng) -> Take | None:
     power = np.square(abs(x[..., bins])).mean(axis=0).T + 1e-20
     weight = (power / (FRAME * chance[bins, None]))[..., None] / bearable.T
     vector = x[..., bins].T / np.sqrt(power)[..., None]
-    wavenumbers = 2 * np.pi * engine.levels.rows[levels.HERTZ, places] / SOUND_SPEED
+    wavenumbers = 2 * np.pi * part.levels[levels.HERTZ, places] / SOUND_SPEED
     wave = np.exp(
-        1j * wavenumbers[:, None, None, None] * (directions[:, :count] @ part.ring.positions.T)
+        1j * wavenumbers[:, None, None, None] * (directions[:, :count] @ engine.ring.positions.T)
     )
     wave[:, :, 0] = 0
     diffuse = model.diffuse.reshape(-1, mics * mics, WIDTH)[places // WIDTH, :, places % WIDTH]

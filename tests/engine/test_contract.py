@@ -243,6 +243,10 @@ with event.install_recorder("numba:compiler_lock") as recorder:  # held to compi
     engine.process(np.asfortranarray(mix[:96_000] * [0, 1, 1]))
     engine.skip(1000)
     engine.hops(mix[:96_000:2])
+    odd = rtbss.Settings(engine_rate=8000, frame=256, hop=100, max_talkers=1)
+    for mics in range(2, 9):
+        array = rtbss.MicArray(np.random.default_rng(mics).uniform(0, 0.1, (mics, 3)))
+        rtbss.Separator(array, settings=odd).process(np.ones((999, mics)))
     print(engine.state().count > 0, len(recorder.buffer))
 """
 

@@ -7,11 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtbss import clusters, framing, fuzzy, hermitian, levels, memberships, network, wiener
+from rtbss.jit import kernel
 from rtbss.lanes import WIDTH, angle, exp2, lanes, log2, rough_log2, zeros
 from rtbss.ring import Ring, degrees_apart
 from scenes import circle, line
 
 BAND = slice(WIDTH, 2 * WIDTH)  # the one in use, in a row of three
+normalise, assign, apply = (
+    kernel(routine.py_func) for routine in (memberships.normalise, memberships.assign, wiener.apply)
+)
 
 
 @pytest.fixture
@@ -45,7 +49,7 @@ def frame_of(x):
     power = level[levels.POWER, BAND] = level[levels.SMOOTH, BAND] = np.mean(abs(x) ** 2, axis=1)
     spectrum[:, 0, BAND], spectrum[:, 1, BAND] = x.T.real, x.T.imag
     frame = memberships.Frame.create(x.shape[1], 3)
-    memberships.normalise(spectrum, level, frame)
+    normalise(spectrum, level, frame)
     return frame, level, x / np.sqrt(power)[:, None]
 
 
@@ -90,7 +94,7 @@ def test_memberships_are_gustafson_kessel(rng, mics, softness):
     frame, _, x = frame_of(complex_noise(rng, WIDTH, mics))
     model = between_spare_bands(np.c_[packed(inverses), np.float32(np.log2(determinants))])
     rows = zeros(4, clusters.ROWS, 3 * WIDTH)
-    memberships.assign(frame.outers, model, which, rows, clusters.DISTANCE)
+    assign(frame.outers, model, which, rows, clusters.DISTANCE)
 
     distances = np.einsum("fi,kfij,fj->kf", x.conj(), inverses, x).real[which] / mics
     likelihoods = (determinants[which] * distances**mics) ** -softness
@@ -110,7 +114,7 @@ def test_the_wiener_filter(rng, mics, masking):
     rows[:, clusters.MASKING] = masking
     model, records = between_spare_bands(packed(matrices)), np.zeros(3, clusters.CLUSTER)
     scratch = wiener.Wiener.create(mics, 0.016)
-    wiener.apply(scratch, model, frame.vectors, level, np.arange(3), rows, records, voices)
+    apply(scratch, model, frame.vectors, level, np.arange(3), rows, records, voices)
 
     inverse = np.linalg.inv(np.einsum("kf,kfij->fij", variances, matrices))
     filtered = variances * np.einsum("kfi,fij,fj->kf", matrices[:, :, 0], inverse, heard)

@@ -72,6 +72,15 @@ def test_the_right_count_given_costs_nothing():
     assert gain(scene, told) > gain(scene, counted) - 0.5
 
 
+@pytest.mark.parametrize("named", [1, 2, 3])
+def test_a_lower_count_spares_a_named_talker(named):
+    engine = separator()
+    engine.process(trio()[0].mix[span(0, 4)])
+    engine.name(named, "Door")
+    engine.fix_count(1)
+    assert ids(engine.state()) == [named]
+
+
 def test_a_fixed_count_holds_until_it_is_lifted():
     mix, engine = trio()[0].mix, separator()
     assert play(engine, mix[span(0, 4)]).states[-1].count == 3

@@ -3,8 +3,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from rtbss import MicArray
+from rtbss import health
 from rtbss.health import MicWatch
+from rtbss.jit import kernel
 from scenes import RATE, Source, circle, line, simulate
 
 ARRAYS = {"pair": line(2, 0.05), "square": circle(4, 0.032), "wide": circle(3, 0.5)}
@@ -29,14 +30,17 @@ def talk(array):
     return simulate(sources, 6, mics=ARRAYS[array], rt60=0.2).mix
 
 
+judge = kernel(health.judge.py_func)
+
+
 def changes(array, sound, hop=256):
     """The times at which the faults changed, and what they changed to."""
-    watch = MicWatch(MicArray(ARRAYS[array]), RATE, hop)
+    watch = MicWatch.create(len(ARRAYS[array]), hop / RATE)
     starts = range(0, len(sound) - hop + 1, hop)
     return [
-        (start / RATE, watch.faults)
+        (start / RATE, watch.faults())
         for start in starts
-        if watch.update(np.ascontiguousarray(sound[start : start + hop].T, np.float32))
+        if judge(watch, np.ascontiguousarray(sound[start : start + hop].T, np.float32))
     ]
 
 
