@@ -49,7 +49,7 @@ from rtbss.lanes import (
     total,
     zeros,
 )
-from rtbss.network import Network, chance, compress
+from rtbss.network import LINEAR, RECTIFIED, Network, chance, compress
 from rtbss.results import Floats
 
 PITCHES = 65.0, 400.0  # Hz
@@ -231,14 +231,14 @@ def weigh(context: Context, level: Floats, which: Indices, rows: Floats) -> None
         if band == 1 or context.regions[band] != context.regions[band - 1]:
             _sum_summaries(first, which, summaries)
         describe_bin(row, mix, band, which, context.traits, inputs)
-        network.layer(first, inputs[:SHARED], network.LINEAR, shared)
+        network.layer(first, inputs[:SHARED], LINEAR, shared)
         for k in which:
             describe_cluster(row[k], mix, band, own)
             biases = summaries[k, SUMMARY:]
             for unit in range(0, len(first), 2):
-                one, other = network.weighted(first, unit, SHARED, own)
-                sums[unit] = max(one + shared[unit] + biases[unit], 0.0)
-                sums[unit + 1] = max(other + shared[unit + 1] + biases[unit + 1], 0.0)
+                one, other = shared[unit] + biases[unit], shared[unit + 1] + biases[unit + 1]
+                one, other = network.two_units(first, unit, SHARED, own, one, other)
+                sums[unit], sums[unit + 1] = max(one, RECTIFIED), max(other, RECTIFIED)
             outputs = network.finish(net, room)
             factor = exp2(min(max(outputs[0], -12.0), 12.0))
             row[k, GUESS, band] = row[k, VARIANCE, band] * factor

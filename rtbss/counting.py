@@ -10,9 +10,9 @@ import numpy as np
 
 from rtbss import fuzzy
 from rtbss.clusters import Clusters
-from rtbss.evidence import ALONG, UP, Evidence, find_peaks, judge
+from rtbss.evidence import ALONG, UP, Evidence, is_peak, odds
 from rtbss.framing import Indices
-from rtbss.jit import glue, inline, kernel
+from rtbss.jit import inline, kernel, routine
 from rtbss.results import Floats
 from rtbss.ring import CELL, CELLS, turn
 from rtbss.tracking import WALKING
@@ -48,29 +48,20 @@ def odds_needed(listened: float, lacking: bool) -> float:
     return STANDS_IF_TOLD if lacking else min(STANDS_AT_FIRST + listened / WARY_TIME, STANDS)
 
 
-@inline
-def _gap(cell: int, clusters: Clusters, placed: Indices) -> float:
-    """The degrees from a cell to the nearest centroid."""
-    nearest = 180.0
-    for k in placed:
-        nearest = min(nearest, abs(turn(clusters[k].bearing, cell * CELL)))
-    return nearest
-
-
-@glue
+@routine
 def candidate(evidence: Evidence, clusters: Clusters, placed: Indices, needed: float) -> int:
     """The cell that the K + 1 partition adds, or -1 if that partition may not stand."""
-    cells, count, best = evidence.peaks, 0, -1
-    for peak in range(find_peaks(evidence.windows, cells)):
-        if _gap(cells[peak], clusters, placed) > OWN:
-            cells[count], count = cells[peak], count + 1
-    if count:
-        judge(evidence, cells[:count])
-    for lane in range(count):
-        beside = max(BESIDE - _gap(cells[lane], clusters, placed), 0.0) / (BESIDE - OWN)
-        odds = evidence.room[1, lane] - DOUBT * beside
-        if odds > needed:
-            best, needed = cells[lane], odds
+    best = -1
+    for cell in range(CELLS):
+        if not is_peak(evidence.windows, cell):
+            continue
+        nearest = 180.0
+        for k in placed:
+            nearest = min(nearest, abs(turn(clusters[k].bearing, cell * CELL)))
+        if nearest > OWN:
+            found = odds(evidence, cell) - DOUBT * max(BESIDE - nearest, 0.0) / (BESIDE - OWN)
+            if found > needed:
+                best, needed = cell, found
     return best
 
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from rtbss import network
 from rtbss.box import Tally, tally
-from rtbss.framing import Indices
 from rtbss.jit import inline, routine
-from rtbss.lanes import TINY, WIDTH, Lanes, full, lanes, log2, shifted, sqrt, total, zeros
+from rtbss.lanes import TINY, WIDTH, Lanes, full, lanes, log2, shifted, total, zeros
 from rtbss.levels import HERTZ, PEAK, POWER, SMOOTH
 from rtbss.network import Network
 from rtbss.results import Floats
@@ -44,7 +43,6 @@ class Evidence(NamedTuple):
     frame: Floats  # (KINDS + POOLED, ROW): the newest of each kind, and the sums before their blur
     past: Floats  # (hops of LAG, ROW)
     blur: Floats
-    peaks: Indices  # cells
     traits: Floats  # of the ring
     network: Network
     room: Floats
@@ -59,7 +57,6 @@ class Evidence(NamedTuple):
             zeros(KINDS + POOLED, ROW),
             zeros(max(round(LAG / hop_time), 1), ROW),
             np.exp(-0.5 * (offsets / BLUR) ** 2) * np.float32(width / REFERENCE),
-            np.zeros(WIDTH, np.intp),
             traits,
             network.load("talker"),
             network.scratch(),
@@ -120,17 +117,14 @@ def pool(evidence: Evidence, votes: Floats, levels: Floats, time: float, age: fl
                 row[band] = row[band] * keep + kinds[kind, band] + TINY
 
 
-@routine
-def find_peaks(windows: Floats, peaks: Indices) -> int:
-    """List the cells at which votes pile up and are still coming in, and return how many."""
-    quick, recent, count = windows[QUICK, ALL], windows[RECENT, ALL], 0
-    for at in range(WIDTH, WIDTH + CELLS):
-        if quick[at] > NOTICE and windows[0, ALL, at] > NOTICE / 4 and count < len(peaks):
-            before = quick[at - 1] + 0.2 * recent[at - 1]
-            after = quick[at + 1] + 0.2 * recent[at + 1]
-            if before < quick[at] + 0.2 * recent[at] >= after:
-                peaks[count], count = at - WIDTH, count + 1
-    return count
+@inline
+def is_peak(windows: Floats, cell: int) -> bool:
+    """Whether votes pile up in a cell, and are still coming in."""
+    quick, recent, at = windows[QUICK, ALL], windows[RECENT, ALL], WIDTH + cell
+    if quick[at] <= NOTICE or windows[0, ALL, at] <= NOTICE / 4:
+        return False
+    before, after = quick[at - 1] + 0.2 * recent[at - 1], quick[at + 1] + 0.2 * recent[at + 1]
+    return bool(before < quick[at] + 0.2 * recent[at] >= after)
 
 
 @inline
@@ -139,34 +133,29 @@ def _wrap(row: Lanes) -> None:
 
 
 @routine
-def judge(evidence: Evidence, cells: Indices) -> None:
-    """Put in `room[1]` log2 of the odds of a talker in each cell. Each takes one lane."""
-    windows, traits, room = evidence.windows, evidence.traits, evidence.room
-    rows, inputs, flat, i = lanes(windows), lanes(room)[0], room[0], 0
-    for window in range(len(rows)):
+def odds(evidence: Evidence, cell: int) -> float:
+    """log2 of the odds of a talker in a cell. The network's inputs are left in `room[0]`."""
+    windows, inputs, at, i = evidence.windows, evidence.room[0], WIDTH + cell, 0
+    for window in range(len(windows)):
         for kind in range(LOW, ALL):
-            bands, mean, square = rows[window, kind], full(0.0), full(0.0)
+            row, mean, square = windows[window, kind], full(0.0), full(0.0)
             for band in range(1, BANDS + 1):
-                mean += bands[band]
-                square += (bands[band] + FAINT) * (bands[band] + FAINT)
-            row = windows[window, kind]
-            inputs[i] = inputs[i + 1] = inputs[i + 2] = inputs[i + 3] = full(0.0)
-            for lane, cell in enumerate(cells):
-                at = WIDTH + cell
-                flat[i * WIDTH + lane] = row[at]
-                flat[(i + 1) * WIDTH + lane] = min(row[at - SIDE], row[at + SIDE])
-                flat[(i + 2) * WIDTH + lane] = max(row[at - SIDE], row[at + SIDE])
-                flat[(i + 3) * WIDTH + lane] = row[at - FAR] + row[at + FAR]
-            inputs[i + 4] = full(total(mean) / CELLS)
-            inputs[i + 5] = sqrt(full(total(square) / CELLS))
-            here = log2(inputs[i] + FAINT)
-            for other in range(i + 1, i + 6):
-                inputs[other] = log2(inputs[other] + FAINT) - here
-            inputs[i], i = here, i + 6
-    for lane, cell in enumerate(cells):
-        sums = windows[RECENT, :, WIDTH + cell]
-        flat[i * WIDTH + lane] = min(math.hypot(sums[ALONG], sums[LEFT]) / (sums[ALL] + FAINT), 1.5)
-    inputs[i + 1] = log2(full(min(evidence.tally[0].age, SETTLED)))
-    for trait in range(len(traits)):
-        inputs[i + 2 + trait] = full(traits[trait])
-    network.run(evidence.network, room)
+                mean += lanes(row)[band]
+                square += (lanes(row)[band] + FAINT) * (lanes(row)[band] + FAINT)
+            inputs[i] = row[at]
+            inputs[i + 1] = min(row[at - SIDE], row[at + SIDE])
+            inputs[i + 2] = max(row[at - SIDE], row[at + SIDE])
+            inputs[i + 3] = row[at - FAR] + row[at + FAR]
+            inputs[i + 4], inputs[i + 5] = total(mean) / CELLS, math.sqrt(total(square) / CELLS)
+            i += 6
+    for band in range(-(-i // WIDTH)):
+        lanes(inputs)[band] = log2(max(lanes(inputs)[band], 0.0) + FAINT)
+    for here in range(0, i, 6):
+        for other in range(here + 1, here + 6):
+            inputs[other] -= inputs[here]
+    sums = windows[RECENT, :, at]
+    inputs[i] = min(math.hypot(sums[ALONG], sums[LEFT]) / (sums[ALL] + FAINT), 1.5)
+    inputs[i + 1] = math.log2(min(evidence.tally[0].age, SETTLED))
+    for trait in range(len(evidence.traits)):
+        inputs[i + 2 + trait] = evidence.traits[trait]
+    return network.run_one(evidence.network, evidence.room)

@@ -10,7 +10,7 @@ from rtbss.lanes import WIDTH, Lanes, exp2, full, lanes, rough_log2, zeros
 from rtbss.results import Floats
 
 WEIGHTS = Path(__file__).with_name("weights")
-LINEAR = -1e9  # the lowest output of a layer that is not rectified
+LINEAR, RECTIFIED = -1e9, 1e-12  # the lowest output of a layer; 0 would cost an instruction more
 WIDEST = 256  # inputs or units of a layer
 
 Network = tuple[Floats, Floats, Floats]  # layers of (outputs, inputs + bias); outputs are even
@@ -28,9 +28,10 @@ def scratch() -> Floats:
 
 
 @inline
-def weighted(weights: Floats, unit: int, start: int, inputs: Lanes) -> tuple[Lanes, Lanes]:
-    """The sums of two units over some inputs, whose weights begin at `start`."""
-    first, second = full(0.0), full(0.0)
+def two_units(
+    weights: Floats, unit: int, start: int, inputs: Lanes, first: Lanes, second: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Add to two units' sums some inputs, whose weights begin at `start`."""
     ones, others = weights[unit, start:], weights[unit + 1, start:]
     for i in range(len(inputs)):
         first += inputs[i] * ones[i]
@@ -41,16 +42,16 @@ def weighted(weights: Floats, unit: int, start: int, inputs: Lanes) -> tuple[Lan
 @inline
 def layer(weights: Floats, inputs: Lanes, lowest: float, out: Lanes) -> None:
     for unit in range(0, len(weights), 2):
-        first, second = weighted(weights, unit, 0, inputs)
-        out[unit] = max(first + weights[unit, -1], lowest)
-        out[unit + 1] = max(second + weights[unit + 1, -1], lowest)
+        biases = full(weights[unit, -1]), full(weights[unit + 1, -1])
+        first, second = two_units(weights, unit, 0, inputs, biases[0], biases[1])
+        out[unit], out[unit + 1] = max(first, lowest), max(second, lowest)
 
 
 @inline
 def finish(network: Network, room: Floats) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Up to four outputs, from the first layer's in `room[1]`."""
     units = lanes(room)
-    layer(network[1], units[1, : len(network[0])], 0.0, units[2])
+    layer(network[1], units[1, : len(network[0])], RECTIFIED, units[2])
     layer(network[2], units[2, : len(network[1])], LINEAR, units[1])
     return units[1, 0], units[1, 1], units[1, 2], units[1, 3]
 
@@ -58,8 +59,23 @@ def finish(network: Network, room: Floats) -> tuple[Lanes, Lanes, Lanes, Lanes]:
 @inline
 def run(network: Network, room: Floats) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """The outputs for the inputs in `room[0]`."""
-    layer(network[0], lanes(room)[0, : network[0].shape[1] - 1], 0.0, lanes(room)[1])
+    layer(network[0], lanes(room)[0, : network[0].shape[1] - 1], RECTIFIED, lanes(room)[1])
     return finish(network, room)
+
+
+@inline
+def run_one(network: Network, room: Floats) -> float:
+    """The first output for one set of inputs, which lie side by side in `room[0]`."""
+    for depth, weights in enumerate(network):
+        inputs = room[depth, : weights.shape[1] - 1]
+        for unit in range(len(weights)):
+            own, result = weights[unit], weights[unit, -1]
+            for i in range(len(inputs)):
+                result += own[i] * inputs[i]
+            room[depth + 1, unit] = (
+                max(result, np.float32(0)) if depth < len(network) - 1 else result
+            )
+    return float(room[len(network), 0])
 
 
 @inline

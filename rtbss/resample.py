@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from rtbss.jit import kernel
+from rtbss.jit import inline, kernel
+from rtbss.lanes import WIDTH, full, lanes, shifted, total, zeros
 from rtbss.results import Floats
 
 DELAY = 0.002  # s; half of the filter, which then falls over 1.2 kHz round the lower Nyquist limit
 KAISER_BETA = 7.5  # 75 dB of stop band, under the noise of small mics
-TAP_GROUP = 32  # taps; what a vectorised loop takes at a time, so that it has no scalar tail
 
 
 class Resampler:
@@ -23,13 +23,14 @@ class Resampler:
         self.delay = round(2 * DELAY * rate_out) / rate_out - DELAY
         common = math.gcd(rate_in, rate_out)
         self._step, self._phases = rate_in // common, rate_out // common
-        taps = TAP_GROUP * math.ceil(2 * DELAY * rate_in / TAP_GROUP)
+        taps = WIDTH * math.ceil(2 * DELAY * rate_in / WIDTH)
         age = (np.arange(self._phases)[:, None] / self._phases + np.arange(taps)[::-1]) / rate_in
         time = age - self.delay
         reach = np.maximum(1 - (time / DELAY) ** 2, 0)
         window = np.i0(KAISER_BETA * np.sqrt(reach)) * (reach > 0)
         filters = np.sinc(time * min(rate_in, rate_out)) * window
-        self._filters = (filters / filters.sum(axis=1, keepdims=True)).astype(np.float32)
+        self._filters = zeros(self._phases, taps)
+        self._filters[:] = filters / filters.sum(axis=1, keepdims=True)
         self._past = np.zeros((channels, taps - 1), np.float32)
         self._next = 0  # where the next output lies in the next block, in 1 / phases of a sample
 
@@ -38,8 +39,9 @@ class Resampler:
         span = len(block) * self._phases
         count = -((self._next - span) // self._step)
         out = np.zeros((len(self._past), count), np.float32)
-        line = np.concatenate((self._past, block.T), axis=1, dtype=np.float32)
-        _filter(np.ascontiguousarray(line), self._filters, self._next, self._step, out)
+        line = np.empty((len(out), self._past.shape[1] + len(block)), np.float32)
+        np.concatenate((self._past, block.T), axis=1, out=line)
+        _filter(line, self._filters, self._next, self._step, out)
         self._past = line[:, len(block) :]
         self._next += count * self._step - span
         return out.T
@@ -49,20 +51,39 @@ class Resampler:
         self._past = matrix @ self._past
 
 
-@kernel
-def _filter(line: Floats, filters: Floats, start: int, step: int, out: Floats) -> None:
-    phases, taps = filters.shape
-    whole, part = divmod(step, phases)
-    for channel in range(len(line)):
-        samples, sounding = line[channel], False
+@inline
+def _next_sounding(line: Floats, channel: int) -> int:
+    """The first channel after this one that is not all zeros, or else this one."""
+    for later in range(channel + 1, len(line)):
+        samples, sounding = line[later], False
         for n in range(len(samples)):
             sounding |= samples[n] != 0
-        at, phase = divmod(start, phases)
-        for n in range(out.shape[1] if sounding else 0):
-            total = np.float32(0)
-            for tap in range(taps):
-                total += filters[np.uint64(phase), tap] * samples[np.uint64(at + tap)]
-            out[channel, n] = total
+        if sounding:
+            return later
+    return channel
+
+
+@kernel
+def _filter(line: Floats, filters: Floats, start: int, step: int, out: Floats) -> None:
+    """Three channels at a time, which share the loading of the taps."""
+    bank, done = lanes(filters), -1
+    whole, part = divmod(step, len(bank))
+    while True:
+        a = _next_sounding(line, done)
+        if a == done:
+            return
+        b = _next_sounding(line, a)
+        c = done = _next_sounding(line, b)
+        first, second, third = lanes(line[a]), lanes(line[b]), lanes(line[c])
+        at, phase = divmod(start, len(bank))
+        for n in range(out.shape[1]):
+            taps = bank[np.uint64(phase)]
+            x = y = z = full(0.0)
+            for band in range(len(taps)):
+                x += taps[band] * shifted(first, band, at)
+                y += taps[band] * shifted(second, band, at)
+                z += taps[band] * shifted(third, band, at)
+            out[a, n], out[b, n], out[c, n] = total(x), total(y), total(z)
             at, phase = at + whole, phase + part
-            if phase >= phases:
-                at, phase = at + 1, phase - phases
+            if phase >= len(bank):
+                at, phase = at + 1, phase - len(bank)

@@ -8,7 +8,7 @@ from scipy.ndimage import maximum_filter1d
 from rtbss import MicArray, Settings, counting, evidence, levels, votes
 from rtbss.engine import Engine
 from rtbss.lanes import WIDTH
-from rtbss.ring import CELL, Ring, degrees_apart
+from rtbss.ring import CELL, CELLS, Ring, degrees_apart
 
 from perceptron import Perceptron
 from simulation import HOP, RATE
@@ -72,10 +72,14 @@ def fit_votes(scenes, steps=6000):
 
 
 @njit
-def judge_peaks(pooled):
-    cells = pooled.peaks[: evidence.find_peaks(pooled.windows, pooled.peaks)]
-    evidence.judge(pooled, cells)
-    return cells
+def described_peaks(pooled):
+    """Each peak's cell, and the network's inputs there."""
+    found = []
+    for cell in range(CELLS):
+        if evidence.is_peak(pooled.windows, cell):
+            evidence.odds(pooled, cell)
+            found.append((cell, pooled.room[0, : evidence.INPUTS].copy()))
+    return found
 
 
 def peaks(scene, rng):
@@ -88,9 +92,8 @@ def peaks(scene, rng):
     for hop, stages in hear(scene):
         begun = spoken[:, hop] > 0
         early = hop < 30 or (begun & (spoken[:, hop] < 0.3)).any()
-        if (early or rng.random() < 0.25) and len(cells := judge_peaks(stages.evidence)):
-            table = stages.evidence.room[0].reshape(-1, WIDTH)[: evidence.INPUTS]
-            for lane, cell in enumerate(cells):
+        if early or rng.random() < 0.25:
+            for cell, described in described_peaks(stages.evidence):
                 gaps = np.where(begun, degrees_apart(cell * CELL, truth), 180)
                 if gaps.min(initial=180) > counting.OWN - 1:
                     bags.append(0)
@@ -98,7 +101,7 @@ def peaks(scene, rng):
                     bags.append(1 + k * len(DEADLINES) + np.searchsorted(DEADLINES, spoken[k, hop]))
                 else:
                     continue
-                inputs.append(np.float16(table[:, lane]))
+                inputs.append(np.float16(described))
     return torch.tensor(np.array(inputs)), torch.tensor(bags)
 
 

@@ -15,7 +15,7 @@ from rtbss_daemon.arrays import Array
 if TYPE_CHECKING:
     from rtbss import Separator
 
-STATE_EVERY = 0.064  # s; finer turns would cost more time in Python than they are worth
+STATE_EVERY = 0.096  # s; six hops, as live
 
 
 def start_engine(array: Array, rate: int, settings: Settings) -> "Separator":

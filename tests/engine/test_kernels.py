@@ -133,6 +133,8 @@ def test_the_wiener_filter(rng, mics, masking):
 def perceive(layers, room, results):
     out = lanes(results)
     out[0], out[1], out[2], out[3] = network.run(layers, room)
+    room[0, : network.WIDEST] = room[0, : network.WIDEST * WIDTH : WIDTH].copy()
+    return network.run_one(layers, room)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in network.WEIGHTS.glob("*.npz")))
@@ -140,11 +142,12 @@ def test_a_network_is_two_rectified_layers_and_a_linear_one(rng, name):
     layers, room, results = network.load(name), network.scratch(), zeros(4 * WIDTH)
     units = rng.standard_normal((layers[0].shape[1] - 1, WIDTH))
     room[0, : units.size] = units.ravel()
-    perceive(layers, room, results)
+    first = perceive(layers, room, results)
     for weights in layers:
         sums = weights[:, :-1] @ units + weights[:, -1:]
         units = np.maximum(sums, 0)
     np.testing.assert_allclose(results[: sums.size], sums.ravel(), rtol=1e-3, atol=1e-3)
+    assert first == pytest.approx(sums[0, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize("outlier", [np.inf, 0.5])
