@@ -1,7 +1,10 @@
 """The `rtbss` command: every module of `commands` holds a command of its own name."""
 
+import atexit
 import errno
+import gc
 import importlib
+import os
 import pkgutil
 from typing import Any
 
@@ -54,3 +57,6 @@ def explain(error: Exception) -> str:
 @click.option("--traceback", is_flag=True, help="Show where an error arose, for a bug report.")
 def main(traceback: bool) -> None:
     """Count, locate and separate the talkers round a microphone array, live."""
+    gc.set_threshold(50_000)  # collections during the imports would cost a tenth of the start
+    atexit.register(gc.freeze)  # and the exit would walk through all of numba's objects
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
