@@ -2,24 +2,26 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 
 import zmq
 
 from rtbss_client import access, protocol
+from rtbss_client.backlog import Backlog
 from rtbss_client.items import Event, Item
 from rtbss_client.protocol import Audio, ProtocolError, State
 from rtbss_client.room import Room
 
 TICK = 0.1  # s; the longest wait between two steps
+RECEIVE_EVERY = 0.002  # s between looks at the sockets, while messages are still in hand
 SILENCE = 2.0  # s without a message, when a daemon sends at least two a second
-CAUGHT_UP = 0.05  # s behind the newest message, at which skipping a backlog stops
 ROOM_TRAFFIC = 1000  # messages a second from a room with all the talkers it can remember
 LONGEST_QUEUE = 100_000  # messages held by ZeroMQ for a program that is busy elsewhere
 TROUBLE = ("lost", "silent", "resumed", "restarted")
-
-Stream = tuple[str, str, type]  # an endpoint, a room, and State or Audio
+ENDED_KEPT = 512  # ended rooms; a daemon repeats their last state for each new subscriber
+NOBLOCK = int(zmq.NOBLOCK)
 
 log = logging.getLogger("rtbss_client")
 
@@ -45,7 +47,8 @@ class Feed:
         self._unheard = set(endpoints)
         self._others: set[str] = set()  # rooms that were not asked for
         self._searching = False
-        self._clock, self._stepped = 0.0, time.monotonic()
+        self._clock = 0.0
+        self._stepped = self._received = time.monotonic()
         self._queue = int(min(max_lag * ROOM_TRAFFIC * (1 if room else 50), LONGEST_QUEUE)) + 1000
         # ZeroMQ matches prefixes only, so there is no asking for the states of every room.
         parts = () if room is None else (room,) if audio else (room, "state")
@@ -80,46 +83,59 @@ class Feed:
         now = time.monotonic()
         self._clock += min(now - self._stepped, 2 * TICK)
         self._stepped = now
-        items: list[Item] = [*self._receive(), *self._watch()]
+        items: list[Item] = []
+        if not self._backlog or now - self._received > RECEIVE_EVERY:
+            self._received = now
+            items += [*self._receive(), *self._watch()]
         while not items and (message := self._backlog.pop()):
             endpoint, name, talker, body = message
             try:
-                items += self._rooms[endpoint, name].take(talker, body)
+                items += self._find(endpoint, name).take(talker, body)
             except ProtocolError as error:
                 self._reject(error)
         self.idle = not items
         for item in items:
             if isinstance(item, Event) and item.kind in TROUBLE:
                 log.warning("%s", item)
+            elif isinstance(item, Event) and item.kind == "ended":
+                self._retire(item.endpoint, item.room)
         return items
 
     def _receive(self) -> Iterator[Event]:
         for endpoint, socket in self._sockets.items():
-            for _ in range(self._queue):
+            for frames in islice(_waiting(socket), self._queue):
+                if not self._audio and b"/audio/" in frames[0]:
+                    continue
                 try:
-                    name, talker, body = protocol.decode(socket.recv_multipart(zmq.NOBLOCK))
+                    name, talker, body = protocol.decode(frames)
                     if not isinstance(body, (Audio, State)):
                         raise ProtocolError("a message is meant for a daemon")
-                except zmq.Again:
-                    break
                 except ProtocolError as error:
                     self._reject(error)
                     continue
                 if self._room not in (None, name):
                     self._others.add(name)
-                elif self._audio or isinstance(body, State):
-                    yield from self._hear(endpoint, name)
-                    self._backlog.push(endpoint, name, talker, body)
+                    continue
+                room = self._find(endpoint, name)
+                if room not in self._heard and not room.ended:
+                    yield room.event("resumed")
+                self._heard[room] = self._clock
+                self._backlog.push(endpoint, name, talker, body)
 
-    def _hear(self, endpoint: str, name: str) -> Iterator[Event]:
+    def _find(self, endpoint: str, name: str) -> Room:
         room = self._rooms.get((endpoint, name))
         if room is None:
             room = self._rooms[endpoint, name] = Room(endpoint, name, self._audio)
+            self._heard[room] = self._clock
             self._unheard.discard(endpoint)
             self._search(False)
-        elif room not in self._heard and not room.ended:
-            yield room.event("resumed")
-        self._heard[room] = self._clock
+        return room
+
+    def _retire(self, endpoint: str, name: str) -> None:
+        """Forget the rooms that ended longest ago."""
+        self._rooms[endpoint, name] = self._rooms.pop((endpoint, name))
+        for key in [key for key, room in self._rooms.items() if room.ended][:-ENDED_KEPT]:
+            self._heard.pop(self._rooms.pop(key), None)
 
     def _watch(self) -> Iterator[Event]:
         if not self._backlog:
@@ -149,39 +165,8 @@ class Feed:
                 (socket.subscribe if on else socket.unsubscribe)(b"")
 
 
-class Backlog:
-    """Messages in order of arrival. A stream that falls `max_lag` behind skips to its newest.
-
-    Lag is measured on the room's own timeline, so it needs no agreement between clocks.
-    """
-
-    def __init__(self, max_lag: float) -> None:
-        self._max_lag = max_lag
-        self._messages: deque[tuple[str, str, int | None, State | Audio]] = deque()
-        self._newest: dict[Stream, State | Audio] = {}
-        self._skipping: set[Stream] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._messages)
-
-    def push(self, endpoint: str, room: str, talker: int | None, body: State | Audio) -> None:
-        self._messages.append((endpoint, room, talker, body))
-        self._newest[endpoint, room, type(body)] = body
-
-    def pop(self) -> tuple[str, str, int | None, State | Audio] | None:
-        while self._messages:
-            endpoint, room, _, body = message = self._messages.popleft()
-            stream = endpoint, room, type(body)
-            newest = self._newest[stream]
-            lag = _time(newest)
-            if newest.session == body.session:
-                lag -= _time(body)
-            if lag <= (CAUGHT_UP if stream in self._skipping else self._max_lag):
-                self._skipping.discard(stream)
-                return message
-            self._skipping.add(stream)
-        return None
-
-
-def _time(body: State | Audio) -> float:
-    return body.sample / body.rate if isinstance(body, Audio) else body.time
+def _waiting(socket: zmq.Socket[bytes]) -> Iterator[list[bytes]]:
+    """The messages that have come."""
+    with suppress(zmq.Again):
+        while True:
+            yield socket.recv_multipart(NOBLOCK)

@@ -1,6 +1,7 @@
 """Blocks at the rate, length and sample type that a program wants."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,8 +9,6 @@ import numpy as np
 
 from rtbss_client.interpolate import Interpolator
 from rtbss_client.items import Block, Event, Floats, Item, pcm16
-
-REST = 0  # beside the talkers, whose ids start at 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +40,10 @@ class Converter:
     def __call__(self, item: Item) -> Iterator[Block]:
         for block in self._frame(item):
             if self._format.pcm16:
-                voices = {talker: pcm16(voice) for talker, voice in block.voices.items()}
-                block = replace(block, voices=voices, rest=pcm16(block.rest))
+                rest, *voices = pcm16(np.array([block.rest, *block.voices.values()]))
+                block = replace(
+                    block, voices=dict(zip(block.voices, voices, strict=True)), rest=rest
+                )
             yield block
 
     def _frame(self, item: Item) -> Iterator[Block]:
@@ -60,7 +61,7 @@ class Converter:
             return
         if self._framer is None:
             seconds = block_ms / 1000 if block_ms else len(item.rest) / item.rate
-            self._framer = Framer(item, rate, math.ceil(round(seconds * rate, 6)))
+            self._framer = Framer(item.rate, rate, math.ceil(round(seconds * rate, 6)))
         yield from self._framer.take(item)
 
 
@@ -70,66 +71,63 @@ class Framer:
     Each starts at a multiple of `size`, so silence pads those at the edges of a gap.
     """
 
-    def __init__(self, first: Block, rate: int, size: int) -> None:
-        self._rate, self._size, self._step = rate, size, first.rate / rate
-        self._interpolate = Interpolator(first.rate, rate) if rate != first.rate else None
+    def __init__(self, rate_in: int, rate: int, size: int) -> None:
+        self._rate, self._size, self._step = rate, size, rate_in / rate
+        self._interpolate = Interpolator(rate_in, rate) if rate != rate_in else None
         self._reach = self._interpolate.reach if self._interpolate else 0
-        self._next = 0  # the next block's first sample, at `rate`
+        self._blocks: deque[Block] = deque()  # what the next block is made of
+        self._next = 0  # its first sample, at `rate`
         self._lost = 0
-        self._begin(first)
 
     def take(self, block: Block) -> Iterator[Block]:
         if block.lost:
             yield from self.flush()
             self._lost += math.ceil(block.lost / self._step)
-            self._begin(block)
-        self._latest = block
-        self._append({REST: block.rest, **block.voices})
-        while self._needed() <= block.end:
+        if not self._blocks:
+            self._next = max(self._next, int(block.sample / self._step) // self._size * self._size)
+        self._blocks.append(block)
+        while self._span()[1] <= block.end:
             yield self._emit()
 
     def flush(self) -> Iterator[Block]:
-        while self._next * self._step < self._latest.end:
-            short = self._needed() - self._start - len(self._held[REST])
-            self._append(dict.fromkeys(self._held, np.zeros(max(short, 0), np.float32)))
+        while self._blocks and self._next * self._step < self._blocks[-1].end:
             yield self._emit()
+        self._blocks.clear()
 
-    def _begin(self, block: Block) -> None:
-        self._latest = block
-        self._next = max(self._next, int(block.sample / self._step) // self._size * self._size)
-        self._start = min(int(self._next * self._step) - self._reach, block.sample)  # of `_held`
-        self._held: dict[int, Floats] = {REST: np.zeros(block.sample - self._start, np.float32)}
-
-    def _needed(self) -> int:
-        return int((self._next + self._size - 1) * self._step) + self._reach + 1
-
-    def _append(self, parts: dict[int, Floats]) -> None:
-        before, after = np.zeros_like(self._held[REST]), np.zeros_like(parts[REST])
-        self._held = {
-            key: np.concatenate([self._held.get(key, before), parts.get(key, after)])
-            for key in self._held | parts
-            if key in parts or self._held[key].any()
-        }
+    def _span(self) -> tuple[int, int]:
+        """The input samples that the next block needs."""
+        first, last = self._next * self._step, (self._next + self._size - 1) * self._step
+        return int(first) - self._reach, int(last) + self._reach + 1
 
     def _emit(self) -> Block:
-        held = np.stack(list(self._held.values()))
-        positions = (self._next + np.arange(self._size)) * self._step - self._start
+        start, end = self._span()
+        while len(self._blocks) > 1 and self._blocks[0].end <= start:
+            self._blocks.popleft()
+        talkers, rows = _join(self._blocks, start, end)
         if self._interpolate:
-            rows = self._interpolate(held, positions)
-        else:
-            rows = np.ascontiguousarray(held[:, positions.astype(np.intp)])
-        voices = dict(zip(self._held, rows, strict=True))
+            rows = self._interpolate(rows, self._next * self._step - start, self._step, self._size)
+        latest = self._blocks[-1]
         block = replace(
-            self._latest,
+            latest,
             rate=self._rate,
             sample=self._next,
-            captured=self._latest.captured + self._next / self._rate - self._latest.time,
-            rest=voices.pop(REST),
-            voices=voices,
+            captured=latest.captured + self._next / self._rate - latest.time,
+            rest=rows[0],
+            voices=dict(zip(talkers, rows[1:], strict=True)),
             lost=self._lost,
         )
         self._next, self._lost = block.end, 0
-        used = min(int(self._next * self._step) - self._reach - self._start, held.shape[1])
-        self._held = {key: samples[used:] for key, samples in self._held.items()}
-        self._start += used
         return block
+
+
+def _join(blocks: deque[Block], start: int, end: int) -> tuple[list[int], Floats]:
+    """The talkers, and from `start` to `end` a row for the rest and one for each of them."""
+    talkers = list(dict.fromkeys(talker for block in blocks for talker in block.voices))
+    origin = min(start, blocks[0].sample)
+    rows = np.zeros((1 + len(talkers), max(end, blocks[-1].end) - origin), np.float32)
+    for block in blocks:
+        rows[:, block.sample - origin : block.end - origin] = [
+            block.rest,
+            *map(block.voice, talkers),
+        ]
+    return talkers, rows[:, start - origin : end - origin]

@@ -5,14 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from rtbss_client.items import Floats
 
 ZERO_CROSSINGS = 24  # to each side; 1.5 ms of delay at 16 kHz, and flat to 90% of the band
 KAISER_BETA = 7.5  # images and aliases 75 dB down
 PHASES = 6144  # between two samples; a multiple of 3, so that 16 to 48 kHz is exact
-FEW_PHASES = 6  # from 8 or 16 to 48 kHz only these occur, and one product gives them all
 
 
 class Interpolator:
@@ -22,19 +20,25 @@ class Interpolator:
         self._kernels = _kernels(min(1.0, rate_out / rate_in))
         self.reach = self._kernels.shape[1] // 2
 
-    def __call__(self, channels: Floats, positions: NDArray[np.float64]) -> Floats:
-        """Values of (channels, samples) at `positions`, shaped (channels, positions)."""
-        whole = positions.astype(np.intp)
-        phases = np.rint((positions - whole) * PHASES).astype(np.intp)
-        windows = sliding_window_view(channels, 2 * self.reach + 1, axis=1)
-        stride = PHASES // FEW_PHASES
-        if not (phases % stride).any():
-            grid: Floats = np.ascontiguousarray(windows) @ self._kernels[::stride].T
-            return np.ascontiguousarray(grid[:, whole - self.reach, phases // stride])
-        kernels = self._kernels[phases]
-        values = np.zeros((len(channels), len(positions)), np.float32)
-        for channel in np.flatnonzero(channels.any(axis=1)):
-            values[channel] = np.einsum("pk,pk->p", windows[channel, whole - self.reach], kernels)
+    def __call__(self, channels: Floats, first: float, step: float, count: int) -> Floats:
+        """Values of (channels, samples) at `first`, `first + step`..., shaped (channels, count)."""
+        values = np.zeros((len(channels), count), np.float32)
+        sounding = channels.any(axis=1)  # most of a room's talkers are silent
+        windows = sliding_window_view(channels[sounding], 2 * self.reach + 1, axis=1)
+        whole, phase = divmod(round(first * PHASES), PHASES)
+        stride = round(step * PHASES)
+        if stride == step * PHASES and not PHASES % stride and not phase % stride:
+            # As from 16 to 48 kHz: a few phases repeat, and one product gives them all.
+            windows = np.ascontiguousarray(windows[:, whole - self.reach :])
+            grid = windows @ np.ascontiguousarray(self._kernels[:-1:stride].T)
+            grid = grid.reshape(len(grid), grid.shape[1] * grid.shape[2])
+            values[sounding] = grid[:, phase // stride :][:, :count]
+            return values
+        positions = first + step * np.arange(count)
+        wholes = positions.astype(np.intp)
+        kernels = self._kernels[np.rint((positions - wholes) * PHASES).astype(np.intp)]
+        for channel, own in zip(np.flatnonzero(sounding), windows, strict=True):
+            values[channel] = np.einsum("pk,pk->p", own[wholes - self.reach], kernels)
         return values
 
 

@@ -1,5 +1,6 @@
 """What a subscriber hands out. Each item names its room, and the endpoint of that room's daemon."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -89,7 +90,8 @@ class Event:
         if not self.room:
             return f"no daemon answers at {self.endpoint} yet; still trying"
         if self.talker:
-            return f"{self.room}: {self.talker.name or f'talker {self.talker.id}'} {self.kind}"
+            who = printable(self.talker.name or f"talker {self.talker.id}")
+            return f"{self.room}: {who} {self.kind}"
         what = {
             "lost": f"lost {self.seconds:.3f} s from {self.time:.3f} s on",
             "silent": f"no word from the daemon at {self.endpoint}; still trying",
@@ -118,6 +120,11 @@ class Utterance:
 
 
 Item = State | Block | Event
+
+
+def printable(text: str) -> str:
+    """A name for a terminal or a log, with its control characters written as escapes."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def pcm16(samples: Samples) -> NDArray[np.int16]:

@@ -52,7 +52,7 @@ class Playout:
             self._average += (in_hand - self._average) * seconds / SMOOTHING
             drift = min(max((self._average - CUSHION) / SETTLING, -MOST_DRIFT), MOST_DRIFT)
             step = self._rate / RATE * (1 + drift)
-            audio = self._interpolate(self._held, self._position + step * np.arange(count))
+            audio = self._interpolate(self._held, self._position, step, count)
             self._advance(step * count)
             return np.ascontiguousarray(audio.T)
 

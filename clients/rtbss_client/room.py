@@ -35,8 +35,6 @@ class Room:
             self._start(body.session)
         if isinstance(body, protocol.State):
             yield from self._take_state(body)
-        elif not np.isfinite(body.samples).all():
-            raise ProtocolError("a message's pcm holds NaN or infinity")
         elif talker is None:
             yield from self._close_hop(body)
         else:
@@ -91,7 +89,7 @@ class Room:
 
     def _close_hop(self, rest: Audio) -> Iterator[Item]:
         voices = {
-            talker: voice.samples.copy()
+            talker: voice.pcm
             for talker, voice in self._voices.items()
             if (voice.sample, len(voice.pcm)) == (rest.sample, len(rest.pcm))
         }
@@ -101,6 +99,10 @@ class Room:
         end = rest.sample if self._end is None else self._end
         if rest.sample < end:
             raise ProtocolError("a hop came late, or twice")
+        rows = np.frombuffer(bytearray().join([rest.pcm, *voices.values()]), protocol.PCM)
+        if not np.isfinite(rows).all():
+            raise ProtocolError("a message's pcm holds NaN or infinity")
+        rows = rows.reshape(1 + len(voices), -1)
         if lost := rest.sample - end:
             yield self.event("lost", time=end / rest.rate, seconds=lost / rest.rate)
         block = Block(
@@ -110,8 +112,8 @@ class Room:
             rate=rest.rate,
             sample=rest.sample,
             captured=rest.captured,
-            voices=voices,
-            rest=rest.samples.copy(),
+            voices=dict(zip(voices, rows[1:], strict=True)),
+            rest=rows[0],
             lost=lost,
         )
         self._end = block.end

@@ -2,7 +2,6 @@
 
 import asyncio
 import select
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Generic, NamedTuple, Self, TypeVar
@@ -34,8 +33,21 @@ def _only(kind: type[T], max_lag: float) -> Plan[T]:
 
 def _by_room(make: Callable[[], Callable[[Item], Iterable[T]]], max_lag: float) -> Plan[T]:
     make()  # refuses bad options at the call, not at the first message
-    stages: dict[tuple[str, str], Callable[[Item], Iterable[T]]] = defaultdict(make)
-    return Plan(lambda item: stages[item.endpoint, item.room](item), True, max_lag)
+    stages: dict[tuple[str, str], Callable[[Item], Iterable[T]]] = {}
+
+    def stage(item: Item) -> Iterable[T]:
+        key = item.endpoint, item.room
+        if key not in stages:
+            if isinstance(item, Event) or (
+                isinstance(item, State) and item.health.status != "live"
+            ):
+                return ()
+            stages[key] = make()
+        if isinstance(item, Event) and item.kind == "ended":
+            return stages.pop(key)(item)
+        return stages[key](item)
+
+    return Plan(stage, True, max_lag)
 
 
 EVERYTHING: Plan[Item] = Plan(lambda item: [item], True, LIVE)

@@ -1,11 +1,13 @@
 """Every test here runs on the blocking subscriber and on the asyncio one."""
 
 import asyncio
+import gc
 import inspect
 import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import aclosing
 
 import msgpack
@@ -27,6 +29,8 @@ from rtbss_client import (
     protocol,
 )
 from rtbss_client.access import default_endpoint
+from rtbss_client.formats import Converter
+from rtbss_client.room import Room
 from scripted import HOP, RATE, REST, Scripted, hum, hummers
 
 
@@ -214,6 +218,52 @@ def test_it_outlives_a_daemon_and_notices_the_next(kind, monkeypatch):
         *["joined 1", "started 1", "silent", "resumed", "stopped 1", "left 1", "restarted"]
     ]
     assert items[-1].lost == 0
+
+
+def test_rooms_that_have_ended_are_let_go(kind, room, monkeypatch):
+    monkeypatch.setattr(feed, "ENDED_KEPT", 3)
+
+    def script():
+        for number in range(20):
+            room.room, room.health = f"call {number}", {"status": "live"}
+            room.play(5, {1: True})
+            room.health = {"status": "ended"}
+            room.state()
+            room.state()  # as a daemon does for each new subscriber
+        room.room, room.health = "last", {"status": "live"}
+        room.play(5)
+
+    def rooms_held():
+        gc.collect()
+        return Counter(type(each) for each in gc.get_objects())
+
+    room.perform(script)
+    before, held = rooms_held(), []
+    collect(
+        kind(forever=True).audio(format=WEBRTC_20MS),
+        lambda block: block.room == "last" and not held.append(rooms_held() - before),
+    )
+    assert (held[0][Room], held[0][Converter]) == (3 + 1, 1)
+
+
+def test_an_end_that_is_repeated_is_told_once(kind, room):
+    def script():
+        room.health = {"status": "ended"}
+        room.state()
+        room.state()
+        room.restart()
+        room.health = {"status": "live"}
+        room.state()
+
+    room.perform(script)
+    events = collect(kind(forever=True).events(), lambda event: event.kind == "restarted")
+    assert happenings(events) == ["ended", "restarted"]
+
+
+def test_a_name_cannot_steer_a_terminal(room):
+    room.names = {1: "Zoë\x1b[2J\n"}
+    room.perform(lambda: room.play(1, {1: False}))
+    assert str(collect(Subscriber().events())[0]) == r"main: Zoë\x1b[2J\n joined"
 
 
 def test_its_own_stall_is_no_silence(kind, room, monkeypatch):
