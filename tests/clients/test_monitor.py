@@ -136,7 +136,7 @@ def test_the_command_serves_on_loopback_until_it_is_stopped(spawn, cli, room, pa
 def test_without_the_extra_it_says_what_to_install():
     code = "import sys; sys.modules['aiohttp'] = None; import rtbss_daemon.__main__"
     done = subprocess.run([sys.executable, "-c", code, "monitor"], capture_output=True, text=True)
-    assert ".[monitor]" in done.stderr and "Traceback" not in done.stderr
+    assert "pip install aiohttp" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_the_browser_is_opened_without_the_token_on_its_command_line(url, page, monkeypatch):
@@ -210,6 +210,38 @@ def test_the_page_follows_rooms_and_daemons(page, runtime_folder):
             expect(page.locator("#notice")).to_contain_text("The device is missing")
             second.close()
             expect(page.locator(".room .pill")).to_have_text(["Live", "No daemon"])
+
+
+def test_a_page_hears_only_what_the_monitor_follows(room, page, runtime_folder):
+    ask = """([url, choice]) => new Promise((resolve) => {
+      const socket = new WebSocket(url.replace("http", "ws") + "live");
+      let states = 0;
+      socket.onopen = () => socket.send(JSON.stringify(choice));
+      socket.onmessage = ({ data }) => {
+        if (typeof data !== "string") resolve(true);
+        else if (++states > 15) resolve(false);
+      };
+    })"""
+    with Scripted(f"ipc://{runtime_folder}/other") as other, background() as url:
+        page.goto(url)
+        for source in room, other:
+            source.go_live({1: True})
+            choice = {"endpoint": source.endpoint, "room": "main", "session": source.session}
+            assert page.evaluate(ask, [url, choice | {"voice": 1}]) == (source is room)
+
+
+def test_the_page_lets_go_of_rooms_that_have_ended(url, room, page):
+    page.clock.install()
+    page.goto(url)
+    room.go_live()
+    expect(page.locator("#status")).to_have_text("Live")
+    with room.lock:
+        live, room.health, room.room = room.health, {"status": "ended"}, "call"
+        room.state()
+        room.health, room.room = live, "main"
+    expect(page.locator(".room .pill")).to_have_text(["Live", "Ended"])
+    page.clock.fast_forward(31_000)
+    expect(page.locator(".room b")).to_have_text(["main"], timeout=5000)
 
 
 def test_light_dark_and_a_phone(url, room, page):

@@ -13,9 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 if not find_spec("aiohttp"):
-    raise ImportError(
-        'the monitor needs aiohttp; in the project\'s folder, run: pip install ".[monitor]"'
-    )
+    raise ImportError("the monitor needs aiohttp; install it with `pip install aiohttp`")
 
 from rtbss_client.monitor.server import serve
 from rtbss_client.subscriber import AsyncSubscriber

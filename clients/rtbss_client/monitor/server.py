@@ -1,21 +1,22 @@
 """The page's files, and a WebSocket that carries states as JSON and the chosen voice as PCM."""
 
 import asyncio
-import json
 import os
 import re
 import secrets
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from importlib.resources import files
 from typing import Literal
 
 from aiohttp import WSCloseCode, WSMsgType, web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from rtbss_client.items import Block, Event, Item, State
+from rtbss_client.access import NoDaemonError
+from rtbss_client.items import Block, State
 from rtbss_client.subscriber import AsyncSubscriber
 
 ADDRESS = "127.0.0.1"
@@ -27,7 +28,7 @@ HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
 }
-BACKLOG = 500  # messages held for a browser that does not keep up; then the oldest go
+BACKLOG = 1000  # messages held for a browser that does not keep up; then the oldest go
 
 
 class Choice(BaseModel):
@@ -38,13 +39,17 @@ class Choice(BaseModel):
     session: str
     voice: int | Literal["clean", "mic"]
 
+    def pcm(self, block: Block) -> bytes:
+        voice = self.voice
+        samples = block.voice(voice) if isinstance(voice, int) else getattr(block, voice)
+        return samples.astype("<f4").tobytes()
+
 
 class Viewer:
     """One open page."""
 
     def __init__(self, socket: web.WebSocketResponse) -> None:
         self.socket = socket
-        self.choice: Choice | None = None
         self._outbox: asyncio.Queue[str | bytes] = asyncio.Queue(BACKLOG)
 
     def post(self, message: str | bytes) -> None:
@@ -52,13 +57,16 @@ class Viewer:
             self._outbox.get_nowait()
         self._outbox.put_nowait(message)
 
-    def hear(self, block: Block) -> None:
-        choice = self.choice
-        source = block.endpoint, block.room, block.session
-        if choice and (choice.endpoint, choice.room, choice.session) == source:
-            voice = choice.voice
-            samples = block.voice(voice) if isinstance(voice, int) else getattr(block, voice)
-            self.post(struct.pack("<I", block.rate) + samples.astype("<f4").tobytes())
+    async def hear(self, subscriber: AsyncSubscriber, request: str) -> None:
+        """Play what the page has chosen. Only while someone listens is any audio decoded."""
+        with suppress(ValueError, NoDaemonError):  # it is no choice, or its room has gone
+            choice = Choice.model_validate_json(request)
+            if choice.endpoint in subscriber.endpoints and subscriber.room in (None, choice.room):
+                one_room = copy(subscriber)
+                one_room.endpoints, one_room.room = (choice.endpoint,), choice.room
+                async for block in one_room.audio():
+                    if block.session == choice.session:
+                        self.post(struct.pack("<I", block.rate) + choice.pcm(block))
 
     async def deliver(self) -> None:
         with suppress(ConnectionError):
@@ -72,11 +80,10 @@ class Viewer:
 class Site:
     """Everything is under a path that is the token, so the page needs no cookie to carry it."""
 
-    def __init__(self, endpoints: tuple[str, ...]) -> None:
+    def __init__(self, subscriber: AsyncSubscriber) -> None:
         self.token = secrets.token_urlsafe(24)
-        self._hello = json.dumps({"type": "hello", "endpoints": endpoints})
+        self._subscriber = subscriber
         self._viewers: set[Viewer] = set()
-        self._latest: dict[tuple[str, str, type], str] = {}  # what a new page is told first
         self._files = {
             file.name: file.read_bytes() for file in (files(__package__) / "page").iterdir()
         }
@@ -85,21 +92,9 @@ class Site:
         self.app.router.add_get("/{token}/{name:.*}", self._file)
         self.app.on_shutdown.append(self._hang_up)
 
-    def show(self, item: Item) -> None:
-        if isinstance(item, Block):
-            for viewer in self._viewers:
-                viewer.hear(item)
-            return
-        if isinstance(item, State):
-            self._latest.pop((item.endpoint, item.room, Event), None)
-            fields = {"type": "state", **item.model_dump()}
-        elif item.kind == "silent" and item.room:
-            fields = {"type": "silent", "endpoint": item.endpoint, "room": item.room}
-        else:
-            return
-        message = self._latest[item.endpoint, item.room, type(item)] = json.dumps(fields)
+    def show(self, state: State) -> None:
         for viewer in self._viewers:
-            viewer.post(message)
+            viewer.post(state.model_dump_json())
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -125,20 +120,20 @@ class Site:
     async def _live(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(max_msg_size=4096, compress=False, timeout=1)
         await socket.prepare(request)
+        await socket.send_json({"endpoints": self._subscriber.endpoints})
         viewer = Viewer(socket)
-        for message in (self._hello, *self._latest.values()):
-            viewer.post(message)
         self._viewers.add(viewer)
-        delivery = asyncio.create_task(viewer.deliver())
+        tasks = [asyncio.create_task(viewer.deliver())]
         try:
             async for received in socket:
-                viewer.choice = None  # anything but a choice stops the sound
+                while tasks[1:]:  # any message ends the sound before it
+                    tasks.pop().cancel()
                 if received.type is WSMsgType.TEXT:
-                    with suppress(ValidationError):
-                        viewer.choice = Choice.model_validate_json(received.data)
+                    tasks.append(asyncio.create_task(viewer.hear(self._subscriber, received.data)))
         finally:
             self._viewers.discard(viewer)
-            delivery.cancel()
+            for task in tasks:
+                task.cancel()
         return socket
 
     async def _hang_up(self, app: web.Application) -> None:
@@ -149,7 +144,7 @@ class Site:
 
 async def serve(subscriber: AsyncSubscriber, ready: Callable[[str], object], port: int = 0) -> None:
     """Serve the page for as long as the subscriber runs. `ready` is given the page's address."""
-    site = Site(subscriber.endpoints)
+    site = Site(subscriber)
     runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -159,7 +154,7 @@ async def serve(subscriber: AsyncSubscriber, ready: Callable[[str], object], por
             cause = os.strerror(error.errno or 0)
             raise OSError(f"cannot serve on port {port}: {cause}; choose another --port") from None
         ready(f"http://{ADDRESS}:{runner.addresses[0][1]}/{site.token}/")
-        async for item in subscriber:
-            site.show(item)
+        async for state in subscriber.states():
+            site.show(state)
     finally:
         await runner.cleanup()

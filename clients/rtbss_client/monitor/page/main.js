@@ -12,11 +12,14 @@ const STATUSES = {
 };
 const FAULTS = { dead: "dead", duplicated: "duplicated", noise: "only noise" };
 const FRAME = 33; // ms between two drawings
+const SILENCE = 2000; // ms without a state, when a daemon sends at least two a second
+const LISTED = 30_000; // ms for which a room that has ended or fallen silent stays in the list
 
 const rooms = new Map(); // by endpoint and name: { state, history, arrived, silent }
 const speaker = new Speaker();
 let socket;
 let endpoints = [];
+let greeted = Infinity; // when the monitor named them
 let shown = null; // the room on show
 let hearing = null; // a talker's id, "clean" or "mic"
 let changed = true;
@@ -33,19 +36,16 @@ function connect() {
 
 function take(message) {
   changed = true;
-  if (message.type === "hello") {
-    endpoints = message.endpoints;
+  if (message.endpoints) {
+    [endpoints, greeted] = [message.endpoints, performance.now()];
     return;
   }
   const key = JSON.stringify([message.endpoint, message.room]);
-  if (!rooms.has(key) && message.type === "state") rooms.set(key, {});
+  if (!rooms.has(key)) rooms.set(key, {});
   const room = rooms.get(key);
-  if (!room) return;
-  room.silent = message.type === "silent";
-  if (room.silent) return;
   const restarted = room.state?.session !== message.session;
   if (restarted) room.history = new History();
-  Object.assign(room, { state: message, arrived: performance.now() });
+  Object.assign(room, { state: message, arrived: performance.now(), silent: false });
   room.history.add(message);
   shown ??= room;
   if (room !== shown) return;
@@ -53,6 +53,15 @@ function take(message) {
   const gone = restarted || !message.talkers.some((talker) => talker.id === hearing);
   if (typeof hearing === "number" && gone) hear(null);
   else if (restarted) hear(hearing);
+}
+
+function watch() {
+  changed = true;
+  for (const [key, room] of rooms) {
+    const quiet = performance.now() - room.arrived;
+    room.silent = quiet > SILENCE && room.state.health.status !== "ended";
+    if (quiet > LISTED && room !== shown) rooms.delete(key);
+  }
 }
 
 function hear(voice) {
@@ -72,7 +81,7 @@ function condition(room) {
   if (socket.readyState !== WebSocket.OPEN && endpoints.length) {
     return ["Offline", "bad", "The monitor has stopped. Start it again, and open the address that it prints."];
   }
-  if (!endpoints.length) return ["Connecting", "", ""];
+  if (!room && performance.now() < greeted + SILENCE) return ["Connecting", "", ""];
   if (!room || room.silent) {
     const where = room?.state.endpoint ?? endpoints.join(" or ");
     return ["No daemon", "bad", `No daemon answers at ${where}. Still trying.`];
@@ -166,3 +175,4 @@ function animate() {
 
 connect();
 animate();
+setInterval(watch, SILENCE / 4);
