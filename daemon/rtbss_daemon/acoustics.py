@@ -5,10 +5,11 @@ is reverberation, from all sides, whose coherence falls with the distance betwee
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.fft import rfft, rfftfreq
 from scipy.ndimage import uniform_filter1d
 from scipy.optimize import nnls
-from scipy.signal import ShortTimeFFT
 
 from rtbss.array import SOUND_SPEED, WIDEST
 from rtbss.results import Floats
@@ -16,6 +17,7 @@ from rtbss.results import Floats
 Doubles = NDArray[np.float64]
 
 FRAME = 0.032  # s
+HOP = FRAME / 2
 BAND = (200.0, 6000.0)  # Hz
 RECENT = 0.064  # s; an onset is louder than all of this, and a tail much quieter than its peak
 ONSET, TAIL = 2.0, 0.1  # ratios of power to that peak
@@ -34,21 +36,21 @@ class Acoustics:
 
     def __init__(self, sound: Floats, rate: int) -> None:
         frame = round(FRAME * rate)
-        transform = ShortTimeFFT.from_window("hann", rate, frame, frame // 2)
-        band = (BAND[0] < transform.f) & (transform.f < min(BAND[1], 0.45 * rate))
-        self._wavenumbers = 2 * np.pi * transform.f[band] / SOUND_SPEED
+        frequencies = rfftfreq(frame, 1 / rate)
+        band = (frequencies > BAND[0]) & (frequencies < min(BAND[1], 0.45 * rate))
+        self._wavenumbers = 2 * np.pi * frequencies[band] / SOUND_SPEED
         self._pairs = np.triu_indices(sound.shape[1], 1)
-        spectra = np.stack([transform.stft(mic / (mic.std() + TINY))[band] for mic in sound.T])
+        spectra = np.stack([_spectra(mic / (mic.std() + TINY), frame)[band] for mic in sound.T])
         power = np.mean(abs(spectra) ** 2, axis=0)  # (bins, frames)
         smooth = uniform_filter1d(power, 3, axis=0)
-        ages = range(1, round(RECENT / transform.delta_t) + 1)
+        ages = range(1, round(RECENT / HOP) + 1)
         peak = np.max([np.roll(smooth, age, axis=1) for age in ages], axis=0)
         loud = smooth > ABOVE_FLOOR * np.quantile(smooth, 0.1, axis=1, keepdims=True) + TINY
         onsets, tails = loud & (smooth > ONSET * peak), loud & (smooth < TAIL * peak)
 
         self._tails = _cross_spectra(spectra * tails / np.sqrt(power + TINY))
         self._trust = np.sqrt(np.minimum(tails.sum(axis=1), ENOUGH_TAILS))
-        step = round(SYLLABLE / transform.delta_t)
+        step = round(SYLLABLE / HOP)
         phases = spectra * onsets / (abs(spectra) + TINY)
         syllables = np.split(phases, range(step, phases.shape[2], step), axis=2)
         self._delays = np.exp(-1j * np.outer(self._wavenumbers, PATHS))
@@ -86,6 +88,11 @@ class Acoustics:
         """(pairs, bins): the coherence of direct sound."""
         first, second = self._pairs
         return np.asarray(np.exp(1j * np.outer(lead[first] - lead[second], self._wavenumbers)))
+
+
+def _spectra(mic: Floats, frame: int) -> NDArray[np.complex128]:
+    """(bins, frames), in one call: SciPy's `ShortTimeFFT` goes frame by frame in Python."""
+    return np.asarray(rfft(sliding_window_view(mic, frame)[:: frame // 2] * np.hanning(frame)).T)
 
 
 def _cross_spectra(spectra: NDArray[np.complex128]) -> NDArray[np.complex128]:
