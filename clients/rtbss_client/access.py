@@ -25,11 +25,11 @@ LARGEST_FRAME = 4 * LARGEST_MESSAGE
 class NoDaemonError(ConnectionError):
     """Nothing answers at an endpoint."""
 
-    def __init__(self, endpoint: str) -> None:
+    def __init__(self, endpoint: str, right: Right | None = None) -> None:
+        which = f"that this is its {right} endpoint" if right else "the endpoint"
         keys = ", and that it lists this client's key" * endpoint.startswith("tcp://")
         super().__init__(
-            f"no daemon answers at {endpoint}; start one with `rtbss serve`, "
-            f"or check the endpoint{keys}"
+            f"no daemon answers at {endpoint}; start one with `rtbss serve`, or check {which}{keys}"
         )
 
 

@@ -50,4 +50,4 @@ class Control:
                 socket.send(pack(request=request, **fields))
                 return accept(socket.recv())
             except zmq.Again:
-                raise NoDaemonError(self.endpoint) from None
+                raise NoDaemonError(self.endpoint, "control") from None

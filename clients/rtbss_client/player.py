@@ -3,6 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 from rtbss_client import wav
@@ -21,26 +22,25 @@ def play(blocks: Iterable[Block], device: str | None = None) -> None:
     def fill(out: Any, count: int, *_: object) -> None:
         out[:] = playout.pull(count)
 
-    stream = None
-    try:
+    with ExitStack() as stack:
+        stream = None
         for block in blocks:
-            if stream is None:
-                stream = sounddevice.OutputStream(
-                    RATE, RATE // 100, device, channels=1, dtype="float32", callback=fill
+            try:
+                stream = stream or stack.enter_context(
+                    sounddevice.OutputStream(
+                        RATE, RATE // 100, device, channels=1, dtype="float32", callback=fill
+                    )
                 )
-                stream.start()
+            except (sounddevice.PortAudioError, ValueError) as error:
+                cause = error.args[0].partition(":\n")[0]
+                raise OSError(
+                    f"cannot play on {device or 'the default device'} ({cause}); give --device "
+                    "a name from `python -m sounddevice`, or use --wav"
+                ) from None
             if not stream.active:
                 raise OSError("the loudspeaker went away; plug it in and start again")
             playout.push(block.clean[None], block.rate)
         sounddevice.sleep(300)  # ms, for what is still in hand
-    except sounddevice.PortAudioError as error:
-        raise OSError(
-            f"cannot play on {device or 'the default device'} ({error.args[0]}); "
-            "choose another with --device, or use --wav"
-        ) from None
-    finally:
-        if stream is not None:
-            stream.close()
 
 
 def stream_wav(blocks: Iterable[Block], out: BinaryIO) -> None:

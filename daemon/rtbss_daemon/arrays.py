@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from rtbss import InputError, MicArray
 from rtbss.results import Floats
-from rtbss_daemon.tomlfile import Table, load_toml
+from rtbss_daemon.tomlfile import Table, load_toml, locate
 
 MOST_CHANNELS = 64  # of a device or a file
 BUILT_IN = {
@@ -75,8 +75,8 @@ class ArrayFile(Table):
 
 def load_array(name: str | Path, folder: Path = Path()) -> Array:
     """A built-in array by its name, or an array file by its path from `folder`."""
-    path = BUILT_IN.get(str(name)) or folder / Path(name).expanduser()
-    if not path.exists():
+    path = BUILT_IN.get(str(name)) or locate(name, folder)
+    if not path.exists() or path.is_dir():
         raise InputError(
             f"there is no array {str(name)!r}; "
             f"give the path of an array file, or one of {', '.join(BUILT_IN)}"

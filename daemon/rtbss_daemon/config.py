@@ -3,6 +3,7 @@
 # ruff: noqa: RUF012 (pydantic copies defaults)
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -20,7 +21,7 @@ from rtbss_client.access import SUFFIXES, Right, default_endpoint, is_local
 from rtbss_client.protocol import check_room
 from rtbss_daemon.arrays import BUILT_IN, Array, ArrayFile, load_array
 from rtbss_daemon.audiofile import Raw
-from rtbss_daemon.tomlfile import Table, validate
+from rtbss_daemon.tomlfile import Table, locate, validate
 
 MOST_ROOMS = 512
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -46,15 +47,16 @@ def _endpoint(endpoint: str) -> str:
 
 
 def _metrics_address(address: str) -> str:
-    if not address.rpartition(":")[2].isdecimal() or not is_local(f"tcp://{address}"):
-        raise InputError(
-            "metrics show who is in which room and have no keys, so they stay on loopback; "
-            'write "127.0.0.1:PORT", and put a proxy or an agent in front'
-        )
-    return address
+    with suppress(ValueError):
+        if is_local(f"tcp://{address}"):
+            return address
+    raise InputError(
+        f"{address!r} is not HOST:PORT on loopback, where metrics stay since they have no keys; "
+        'write one such as "127.0.0.1:7713", and put a proxy or an agent in front'
+    )
 
 
-File = Annotated[Path, AfterValidator(lambda path, info: _folder(info) / path.expanduser())]
+File = Annotated[Path, AfterValidator(lambda path, info: locate(path, _folder(info)))]
 Files = Annotated[list[File], BeforeValidator(_listed)]
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 
@@ -118,9 +120,10 @@ class Allow(Table):
         ):
             for value in values:
                 if value not in allowed:
+                    built_in = f", or use one of {', '.join(BUILT_IN)}" * (key == "arrays")
                     raise InputError(
                         f"{value!r:.200} is not allowed; list it in allow.{key} in the "
-                        "daemon's configuration"
+                        f"daemon's configuration{built_in}"
                     )
         if "save_mics" in room:
             raise InputError("a request cannot set save_mics; set it in the daemon's configuration")

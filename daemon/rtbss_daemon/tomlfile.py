@@ -2,9 +2,11 @@
 
 import dataclasses
 import difflib
+import os
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from types import NoneType
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -49,6 +51,11 @@ def load_toml(path: Path, model: type[Model]) -> Model:
         raise InputError(f"{path}: {error}") from None
 
 
+def locate(path: str | Path, folder: Path) -> Path:
+    """Where a path in a file leads. A `~` that names no user is part of the name."""
+    return folder / os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises)
+
+
 def validate(table: object, model: type[Model], *, folder: Path = Path()) -> Model:
     """Check a table from anywhere, such as a request, as `load_toml` checks a file's."""
     try:
@@ -63,7 +70,7 @@ def _explain(error: ErrorDetails, model: type[Table]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"])
     key = "".join(steps).removeprefix(".")
     if error["type"] in UNKNOWN_KEY:
-        return f"unknown key {key!r}; {_key_cure(str(error['loc'][-1]), model)}"
+        return f"unknown key {key!r}; {_key_cure(error['loc'], model)}"
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}".removeprefix(": ")
     if error["type"] in CURES:
@@ -71,22 +78,30 @@ def _explain(error: ErrorDetails, model: type[Table]) -> str:
     return f"{key} is {error['input']!r:.40}; {error['msg'].replace('Input should', 'it should')}"
 
 
-def _key_cure(key: str, model: type[Table]) -> str:
-    known = sorted(set(_keys(model)))
-    if key in known:
+def _key_cure(place: tuple[int | str, ...], model: type[Table]) -> str:
+    *steps, key = place
+    if str(key) in _all_keys(model):
         return "move it to the table that it belongs in"
-    for match in difflib.get_close_matches(key.lower(), known, n=1):
+    table: Any = model
+    for step in steps:  # a key of a table, or else a name or an index in a collection of tables
+        table = _fields(table).get(str(step)) or next(filter(_fields, get_args(table)))
+        if NoneType in get_args(table):
+            table = get_args(table)[0]
+    known = sorted(_fields(table))
+    for match in difflib.get_close_matches(str(key).lower(), known, n=1):
         return f"did you mean {match!r}?"
     return f"remove it, or use one of {', '.join(known)}"
 
 
-def _keys(kind: Any) -> Iterator[str]:
-    """Every key of a model and of the tables inside it."""
-    fields: dict[str, Any] = {}
+def _fields(kind: Any) -> dict[str, Any]:
+    """The keys of a table, with their types."""
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        fields = get_type_hints(kind)
-    elif hasattr(kind, "model_fields"):
-        fields = {each.alias or name: each.annotation for name, each in kind.model_fields.items()}
-    yield from fields
+        return get_type_hints(kind)
+    return {name: each.annotation for name, each in getattr(kind, "model_fields", {}).items()}
+
+
+def _all_keys(kind: Any) -> Iterator[str]:
+    """Those of the tables inside it too."""
+    yield from (fields := _fields(kind))
     for inner in (*fields.values(), *get_args(kind)):
-        yield from _keys(inner)
+        yield from _all_keys(inner)

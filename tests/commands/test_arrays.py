@@ -109,9 +109,10 @@ def test_a_wrong_file_gets_one_line_with_cause_and_cure(tmp_path, refusal, conte
     assert ";" in line
 
 
-def test_an_unknown_name_lists_the_built_in_arrays():
-    with pytest.raises(InputError, match=r"no array 'respeaker'.*respeaker-usb"):
-        load_array("respeaker")
+@pytest.mark.parametrize("name", ["respeaker", "", "~no-such-user/array.toml"])
+def test_an_unknown_name_lists_the_built_in_arrays(name):
+    with pytest.raises(InputError, match=rf"no array '{name}'.*respeaker-usb"):
+        load_array(name)
 
 
 class Room(Table):
@@ -128,6 +129,8 @@ class Service(Table):
     ("line", "message"),
     [
         ("settings.talker = 2", "'rooms.a.settings.talker'; did you mean 'talkers'"),
+        ("settings.rooom = 2", "'rooms.a.settings.rooom'; remove it, or use one of count_window"),
+        ("settings.seats = [{name = 'a', azimut = 0}]", "did you mean 'azimuth'"),
         ("talkers = 2", "'rooms.a.talkers'; move it"),
         ("settings.hop = 1", "rooms.a.settings: hop is 1; use"),
         ("settings = 1", "rooms.a.settings is not a table"),

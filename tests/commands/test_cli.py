@@ -53,3 +53,16 @@ def test_a_misspelt_command_is_a_usage_error(invoke):
     result = invoke("seperate")
     assert result.exit_code == 2
     assert "No such command 'seperate'" in result.output
+
+
+@pytest.mark.parametrize("name", ["", ".", "keys/.."])
+def test_keys_need_a_name(invoke, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "add a name" in invoke("keys", name).output
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("options", [["--rate", 8000], ["--wav", "--device", "pulse"]])
+def test_listen_refuses_an_option_that_would_do_nothing(cli, options):
+    done = cli("listen", *options)
+    assert done.returncode == 2 and "leave one out" in done.stderr

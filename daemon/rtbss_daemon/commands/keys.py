@@ -14,8 +14,10 @@ def keys(names: tuple[Path, ...]) -> None:
     """
     import zmq.auth
 
-    for path in (Path(f"{name}{suffix}") for name in names for suffix in (".key", ".key_secret")):
-        if os.path.lexists(path):
+    for name in names:
+        if name.name in ("", ".."):
+            raise click.UsageError(f"{name} is a folder; add a name, as in {name / 'laptop'}")
+        for path in filter(os.path.lexists, (f"{name}.key", f"{name}.key_secret")):
             raise FileExistsError(f"{path} exists already; choose another name, or delete it first")
     os.umask(0o077)
     for name in dict.fromkeys(names):

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 @click.argument("talker", required=False)
 @click.option("--wav", is_flag=True, help="Write 16-bit WAV to standard output, and play nothing.")
 @click.option("--rate", type=int, metavar="HZ", help="The WAV's rate.  [default: the room's]")
-@click.option("--device", metavar="NAME", help="Play here.  [default: the system's]")
+@click.option(
+    "--device", metavar="NAME", help="An output, or a part of its name.  [default: the system's]"
+)
 @subscribes()
 def listen(
     talker: str | None,
@@ -29,6 +31,8 @@ def listen(
     TALKER is an id or a name. Without one, you hear all talkers, without the rest. Near the array,
     use headphones.
     """
+    if device if wav else rate:
+        raise click.UsageError("--rate goes with --wav, and --device without it; leave one out")
     if wav and sys.stdout.isatty():
         raise click.UsageError("--wav writes audio to standard output; pipe it, or add > FILE")
     from rtbss_client import Format, Subscriber, player
@@ -49,6 +53,7 @@ def only(wanted: str, items: Iterable["Item"]) -> Iterator["Item"]:
     from dataclasses import replace
 
     from rtbss_client import Block, State
+    from rtbss_client.items import printable
 
     ids: list[int] | None = None
     for item in items:
@@ -56,7 +61,7 @@ def only(wanted: str, items: Iterable["Item"]) -> Iterator["Item"]:
             found = [t.id for t in item.talkers if wanted in (str(t.id), t.name)]
             if not found and ids != []:
                 here = ", ".join(t.name or str(t.id) for t in item.talkers) or "nobody"
-                note(f"Waiting for talker {wanted}; the room has {here} now.")
+                note(f"Waiting for talker {wanted}; the room has {printable(here)} now.")
             ids = found
         if isinstance(item, Block):
             item = replace(item, voices={talker: item.voice(talker) for talker in ids or []})

@@ -31,6 +31,8 @@ def list_(control: "Control", as_json: bool) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
+    from rtbss_client.items import printable
+
     states = control.rooms()
     if as_json:
         click.echo(json.dumps({room: state.model_dump() for room, state in states.items()}))
@@ -43,8 +45,9 @@ def list_(control: "Control", as_json: bool) -> None:
         talkers = (f"{each.id} {each.name or ''}".strip() for each in state.talkers)
         trouble = [f"mic {mic}: {word}" for mic, word in enumerate(health.mics) if word != "ok"]
         trouble += [health.detail, f"{health.dropped:.1f} s dropped" * bool(health.dropped)]
-        cells = room, health.status, str(state.count), ", ".join(talkers)
-        table.add_row(*map(Text, (*cells, "; ".join(filter(None, trouble)))))
+        cells = [room, health.status, str(state.count), ", ".join(talkers)]
+        cells.append("; ".join(filter(None, trouble)))
+        table.add_row(*(Text(printable(cell)) for cell in cells))
     Console().print(table)
 
 
