@@ -24,7 +24,7 @@ from service.live import HOP, RATE, cpu_seconds, free_port, until
 LIMIT = 0.06  # s, for the 99th percentile of the delay
 WARM_UP = 3  # s, in which the talkers are found
 PHASES = 4  # groups of rooms, whose blocks come evenly spaced within a hop
-STEP = 8  # rooms, in the search for the most
+STEP, TRIAL = 4, 15  # rooms and seconds, in the search for the most
 
 
 def feed(rooms, endpoint, mix):
@@ -57,6 +57,10 @@ def listen(endpoint, seconds):
             if topic.endswith(b"/rest/") and now > start:
                 delays.append(time.time() - body["captured"])
     return delays, gaps
+
+
+def steal():
+    return getattr(psutil.cpu_times(), "steal", 0)
 
 
 def holds(count, seconds, mix):
@@ -96,38 +100,49 @@ def measure(daemon, feeder, rooms, at, seconds):
     add(rooms[first:])
     feeder.start()
     until(lambda: all(each.time for each in control.rooms().values()))
-    began, before = time.time(), cpu_seconds(daemon)
+    began, before = time.time(), np.array([cpu_seconds(daemon), cpu_seconds(psutil.Process())])
+    stolen = steal()
     delays, gaps = listen(at["listen"], seconds)
-    cpu = (cpu_seconds(daemon) - before) / (time.time() - began)
+    took = time.time() - began
+    cpu, in_all = ([cpu_seconds(daemon), cpu_seconds(psutil.Process())] - before) / took
+    stolen = (steal() - stolen) / took
     states = control.rooms().values()
-    dropped = sum(state.health.dropped + state.health.lost for state in states)
+    dropped, lost = np.sum([(state.health.dropped, state.health.lost) for state in states], axis=0)
     median, p99, worst = np.percentile(delays, [50, 99, 100])
-    held = p99 < LIMIT and not dropped and not gaps
+    held = p99 < LIMIT and not dropped and not lost and not gaps
     print(
         f"{len(rooms)} rooms for {seconds} s: {'held' if held else 'NOT held'}\n"
         f"  delay: median {1000 * median:.1f}, 99% {1000 * p99:.1f}, worst {1000 * worst:.1f} ms\n"
-        f"  {dropped:.2f} s of input dropped or lost, {gaps} gaps in seq, "
+        f"  {dropped:.2f} s of input dropped, {lost:.2f} s lost, {gaps} gaps in seq, "
         f"mean count {np.mean([state.count for state in states]):.2f}\n"
         f"  the daemon takes {cpu:.2f} of {psutil.cpu_count()} cores and {memory():.0f} MB, "
-        f"{(memory() - base) / (len(rooms) - first):.1f} MB for each further room",
+        f"{(memory() - base) / (len(rooms) - first):.1f} MB for each further room\n"
+        f"  senders and subscriber take {in_all - cpu:.2f}, and a hypervisor {stolen:.2f}",
         flush=True,
     )
     return held
 
 
+def search(rooms, held, seconds, mix):
+    """Short trials climb from what is known to hold. What they find has to last the full time."""
+    known = rooms if held else 0
+    while held and holds(rooms + STEP, min(TRIAL, seconds), mix):
+        rooms += STEP
+    for count in range(rooms if held else rooms - STEP, known, -STEP):
+        if (held or holds(count, min(TRIAL, seconds), mix)) and holds(count, seconds, mix):
+            return count
+    return known
+
+
 @click.command(help=__doc__)
 @click.option("--rooms", default=48, show_default=True)
 @click.option("--seconds", default=300, show_default=True)
-@click.option("--most", is_flag=True, help=f"Go on in steps of {STEP} to the most that it holds.")
+@click.option("--most", is_flag=True, help="Then find the most rooms that it holds.")
 def main(rooms, seconds, most):
     mix = simulate([Source(n, 30 + 120 * n) for n in range(3)], seconds=30).mix
-    first = holds(rooms, seconds, mix)
-    step = STEP if first else -STEP
-    while most and rooms + step > 0:
-        rooms += step
-        if holds(rooms, seconds, mix) != first:
-            print(f"The most rooms held: {rooms - STEP if first else rooms}")
-            break
+    held = holds(rooms, seconds, mix)
+    if most:
+        print(f"The most rooms held for {seconds} s: {search(rooms, held, seconds, mix)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Hours of audio at full speed through the engine and the publisher, to a subscriber.
 
 Each hour has the same three meetings of 20 minutes, so talkers come, go and are forgotten.
+Every message is checked, and the same tenth of each hour is scored.
 """
 
 import sys
@@ -10,11 +11,12 @@ from collections import defaultdict
 from pathlib import Path
 
 import click
+import msgpack
 import numpy as np
 import psutil
 import zmq
 
-from rtbss_client.protocol import State, decode
+from rtbss_client.protocol import decode
 from rtbss_daemon.config import Config, RoomConfig
 from rtbss_daemon.gate import Gate
 from rtbss_daemon.publisher import Publisher
@@ -27,6 +29,7 @@ from service.live import HOP, RATE
 
 SCENE = 24  # s; a meeting is this scene over and over
 BLOCK = 6 * HOP  # a state follows each, as it does live
+SCORE_EVERY = 10  # scenes
 TURNS = ([(0, 8), (14, 20)], [(5, 12), (17, 22)], [(10, 16)])
 SEATS = ((20, 140, 260), (60, 180, 300), (100, 220, 340))
 
@@ -47,21 +50,29 @@ class Rig:
 
     def play(self, scene):
         """The voices that the subscriber got, aligned with the scene."""
-        first = self.session.taken
-        voices = defaultdict(lambda: np.zeros(len(scene.mix), np.float32))
-        for pcm in np.split(scene.mix, len(scene.mix) // BLOCK):
+        first, receive = self.session.taken, self.socket.recv
+        sound = defaultdict(lambda: bytearray(4 * (len(scene.mix) + BLOCK)))
+        for pcm in scene.mix.reshape(-1, BLOCK, 3):
             block = Block(RATE, 3, self.session.taken, time.monotonic(), pcm.tobytes())
             frames = self.session.take(block)
             self.publisher.publish("main", self.session.state("live"), frames)
-            for _ in range(1 + len(frames) // 2):
-                _, talker, body = decode(self.socket.recv_multipart())  # refuses NaN in a state
-                if isinstance(body, State):
-                    continue
-                self.broken += not np.isfinite(body.samples).all()
-                if talker and body.sample >= first:
-                    self.newest = max(self.newest, talker)
-                    voices[talker][body.sample - first :][:HOP] = body.samples
-        return list(voices.values())
+            decode([receive(), receive()])  # the state, which it refuses with a NaN
+            for _ in range(len(frames) // 2):
+                topic, body = receive(), msgpack.unpackb(receive())
+                start = 4 * (body["sample"] - first + BLOCK)  # the scene before ends in this one
+                sound[topic][start : start + 4 * HOP] = body["pcm"]
+        voices = {key.split(b"/")[2]: np.frombuffer(pcm, "<f4") for key, pcm in sound.items()}
+        self.broken += sum(np.count_nonzero(~np.isfinite(voice)) for voice in voices.values())
+        del voices[b"rest"]
+        self.newest = max([self.newest, *map(int, voices)])
+        return [voice[BLOCK:] for voice in voices.values() if voice.any()]
+
+    def meet(self, scene, repeats):
+        """A meeting's gains."""
+        for repeat in reversed(range(repeats)):
+            voices = self.play(scene)
+            if repeat % SCORE_EVERY == 0:
+                yield scene.gains(voices)
 
 
 @click.command(help=__doc__)
@@ -79,7 +90,7 @@ def main(hours, minutes):
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(f"ipc://{folder}/s")
         for hour in range(1, hours + 1):
-            gains.append(np.mean([s.gains(rig.play(s)) for s in scenes for _ in range(repeats)]))
+            gains.append(np.mean([gain for scene in scenes for gain in rig.meet(scene, repeats)]))
             memory.append(psutil.Process().memory_info().rss / 1e6)
             print(
                 f"hour {hour}: {memory[-1]:.1f} MB, gain {gains[-1]:.2f} dB, {rig.newest} ids",
@@ -87,7 +98,7 @@ def main(hours, minutes):
             )
         rig.gate.close()
     print(f"Memory moved by {np.ptp(memory):.1f} MB after the first hour.")
-    print(f"{rig.broken} messages held NaN or infinity.")
+    print(f"{rig.broken} samples were NaN or infinity.")
     print(f"The last hour gains {gains[-1] - gains[0]:+.2f} dB on the first.")
 
 
