@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import msgpack
 import numpy as np
+import zmq
+import zmq.backend
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -14,6 +16,7 @@ LARGEST_MESSAGE = 1 << 20  # bytes; a larger one is dropped and counted
 PCM = np.dtype("<f4")
 ROOM_NAME = r"\w[\w .-]{0,63}"
 TOPIC = re.compile(rf"({ROOM_NAME})/(?:(state|mics|playback)|audio/(?:rest|([1-9][0-9]{{0,8}})))/")
+MORE = int(zmq.SNDMORE)
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Rate = Annotated[int, Field(ge=8000, le=192_000)]
@@ -163,6 +166,13 @@ def pack(**fields: Any) -> bytes:
     """A message's second frame."""
     payload: bytes = msgpack.packb({"v": VERSION, **fields})
     return payload
+
+
+def send(socket: zmq.Socket[bytes], frames: list[bytes], flags: int = 0) -> None:
+    """Send messages, given as topic, map, topic, map and so on."""
+    send_frame = zmq.backend.Socket.send  # a quarter of the cost of `socket.send`, which wraps it
+    for frame in frames:
+        send_frame(socket, frame, flags := flags ^ MORE)
 
 
 def check_size(payload: bytes) -> bytes:

@@ -8,19 +8,17 @@ from typing import Self
 import msgpack
 import numpy as np
 import zmq
-import zmq.backend
 from numpy.typing import NDArray
 
 from rtbss_client.access import Keys, NoDaemonError, connect, default_endpoint
-from rtbss_client.protocol import PCM, VERSION, accept, check_room, topic
+from rtbss_client.protocol import PCM, VERSION, accept, check_room, send, topic
 
 QUEUE = 64  # blocks; a longer backlog would be stale when it came
 PAUSE = 0.1  # s; playback that comes this far behind its count was silent for a while
 DRIFT = 1e-3  # s/s; blocks are dated by the promptest, whose lead fades at this pace
 ASK_EVERY = 0.1  # s between looks for a refusal
-FIRST_FRAME, LAST_FRAME = int(zmq.NOBLOCK | zmq.SNDMORE), int(zmq.NOBLOCK)
+NO_WAIT = int(zmq.NOBLOCK)
 FAREWELL = 500  # ms for the last blocks to leave
-SEND = zmq.backend.Socket.send  # a quarter of the cost of `Socket.send`, which wraps it
 SHAPES = {"mics": (2, "(samples, channels)"), "playback": (1, "(samples,)")}
 
 
@@ -124,10 +122,8 @@ class Sender:
         }
         if kind == "mics":
             body["channels"] = audio.shape[1]
-        payload = self._pack(body)
         try:
-            SEND(self._socket, stream.topic, FIRST_FRAME)
-            SEND(self._socket, payload, LAST_FRAME)
+            send(self._socket, [stream.topic, self._pack(body)], NO_WAIT)
         except zmq.Again:
             return False
         if abs(now - self._asked) > ASK_EVERY:

@@ -4,7 +4,7 @@ It is a process because PortAudio can abort, hangs for good on a frozen device, 
 device only by closing every stream. The parent kills it and starts another.
 """
 
-import contextlib
+import select
 import socket
 import threading
 import time
@@ -108,8 +108,7 @@ def _open(order: Order, keep: Keep, link: Link) -> tuple[Any, pulse.Watch | None
 
 
 def _leave_with_parent(link: Link) -> None:
-    with contextlib.suppress(EOFError):
-        link.receive()
+    select.select([link.socket], [], [])  # in `recv`, it would wake for every block sent
     leave()
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from rtbss_daemon.local import LocalRoom
 from rtbss_daemon.remote import RemoteRoom
 from rtbss_daemon.room import TURN, Room
 
-BATCH = 12  # blocks, after which their messages leave and new blocks are let in
+BATCH = 0.003  # s of work, after which its messages leave and new blocks are let in
 
 
 class Host:
@@ -41,10 +42,8 @@ class Host:
 
     def work(self) -> None:
         """Run a batch of the blocks that wait."""
-        due = self.due
-        for _ in range(BATCH):
-            if not due:
-                return
+        due, end = self.due, time.monotonic() + BATCH
+        while due and time.monotonic() < end:
             del due[room := next(iter(due))]
             try:
                 if room.step():

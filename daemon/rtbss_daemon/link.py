@@ -29,9 +29,13 @@ class Link:
     def to_parent(cls) -> "Link":
         return cls(socket.socket(fileno=sys.stdin.fileno()))
 
+    def post(self, *message: Any) -> None:
+        """Only queue a message."""
+        self.unsent += self._pack(message)
+
     def send(self, *message: Any) -> None:
         """Unless held, waits for the other end. A child whose parent is gone ends here."""
-        self.unsent += self._pack(message)
+        self.post(*message)
         if not self._held:
             self.release()
 
@@ -77,11 +81,8 @@ class Child(Link):
             )
         super().__init__(ours)
 
-    def post(self, *message: Any) -> None:
-        """Queue a message for `flush`."""
-        self.unsent += self._pack(message)
-
     def flush(self) -> None:
+        """Send as much of what was posted as fits."""
         with contextlib.suppress(BlockingIOError, ConnectionError):
             del self.unsent[: self.socket.send(self.unsent, NO_WAIT)]
 

@@ -18,7 +18,7 @@ MOST_BLOCKS = 500  # held while the mics are away
 
 
 class PlaybackLine:
-    """`put` is called as blocks arrive, and `read` from the room's thread."""
+    """`put` is called as blocks arrive, and `read` for each block of the mics."""
 
     def __init__(self) -> None:
         self._clock = SenderClock()

@@ -1,14 +1,15 @@
 """A file or a pipe as a source, played at its own pace."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 from rtbss import Settings
 from rtbss_daemon.audiofile import Audio
-from rtbss_daemon.ring import KEEP, Block, block_length
+from rtbss_daemon.ring import KEEP, SAMPLE_BYTES, Block, block_length
 
 CATCH_UP = 1.05  # a pipe may run this much faster than its rate, so a backlog in it clears
 WAITED = 0.005  # s; a read from a pipe that takes this long had to wait for the sound
+READ_AHEAD = 32  # blocks of a file at a time, since a read costs much the same for one
 
 
 class Player:
@@ -20,22 +21,28 @@ class Player:
 
     def blocks(self) -> Generator[Block | str]:
         """Each block when its last sample is due. What is overdue by the buffer is dropped."""
-        piped = self._audio.samples is None
+        piped, rate, channels = self._audio.samples is None, self.rate, self._audio.channels
         due = asked = time.monotonic()
         sample = dropped = 0
-        for audio in self._audio.blocks(self._length):
-            now, seconds = time.monotonic(), len(audio) / self.rate
+        for pcm in self._pieces(1 if piped else READ_AHEAD):
+            now, length = time.monotonic(), len(pcm) // (SAMPLE_BYTES * channels)
+            seconds = length / rate
             due += seconds / CATCH_UP if piped else seconds
             if piped and now - asked > WAITED:
                 due = now
             if now - due > self._buffer * (KEEP if dropped else 1):
-                dropped += len(audio)
+                dropped += length
             else:
-                pcm = audio.tobytes()
-                block = Block(self.rate, audio.shape[1], sample, due - seconds, pcm, dropped)
-                dropped = 0
+                block, dropped = Block(rate, channels, sample, due - seconds, pcm, dropped), 0
                 if due > now:
                     time.sleep(due - now)
                 yield block
-            sample += len(audio)
+            sample += length
             asked = time.monotonic()
+
+    def _pieces(self, at_once: int) -> Iterator[bytes]:
+        size = SAMPLE_BYTES * self._audio.channels * self._length
+        for audio in self._audio.blocks(at_once * self._length):
+            pcm = audio.tobytes()
+            for start in range(0, len(pcm), size):
+                yield pcm[start : start + size]

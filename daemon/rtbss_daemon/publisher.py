@@ -6,8 +6,7 @@ from typing import Any
 
 import zmq
 
-from rtbss_client.protocol import Health, pack, topic
-from rtbss_client.sender import SEND
+from rtbss_client.protocol import Health, pack, send, topic
 from rtbss_daemon.config import RoomConfig
 from rtbss_daemon.gate import Gate
 
@@ -17,7 +16,7 @@ TCP_BUFFER = 1 << 17  # bytes; left alone, the kernel would hold minutes for a s
 LONGEST_TOPIC = 512  # bytes
 FAREWELL = 500  # ms for the last messages to leave
 QUIET_TICKS = 4  # after which a live room without news is no longer called live
-MORE, HAS_INPUT = int(zmq.SNDMORE), int(zmq.POLLIN)
+HAS_INPUT = int(zmq.POLLIN)
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +71,7 @@ class Publisher:
             _log_changes(room, old["health"], new["health"])
             self.states[room], self._quiet[room] = new, 0
             self._send_state(room)
-        self._send(frames)
+        send(self._socket, frames)
 
     def report(self, room: str, status: str, detail: str = "") -> None:
         self.publish(room, {"health": {"status": status, "detail": detail}}, [])
@@ -121,12 +120,7 @@ class Publisher:
 
     def _send_state(self, room: str) -> None:
         self.states[room]["seq"] += 1
-        self._send([topic(room, "state"), pack(**self.state(room))])
-
-    def _send(self, frames: list[bytes]) -> None:
-        socket, flags = self._socket, 0
-        for frame in frames:
-            SEND(socket, frame, flags := flags ^ MORE)
+        send(self._socket, [topic(room, "state"), pack(**self.state(room))])
 
 
 def _log_changes(room: str, old: dict[str, Any], new: dict[str, Any]) -> None:

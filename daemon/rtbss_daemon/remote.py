@@ -8,6 +8,8 @@ from rtbss_daemon.ring import PATIENCE, Block, Ring
 from rtbss_daemon.room import TURN, Room
 from rtbss_daemon.timeline import SenderClock, Timeline
 
+IN_A_ROW = 4  # blocks; a room that is behind catches up faster while its engine is in the cache
+
 
 class RemoteRoom(Room):
     def __init__(
@@ -24,14 +26,17 @@ class RemoteRoom(Room):
         self._reload(self._config.settings.engine_rate)  # until a sender says otherwise
 
     def step(self) -> bool:
-        if self._loading or self._stopped:
-            return False
         blocks = self._ring.blocks
-        if (rate := blocks[0].rate if blocks else self._session.rate) != self._rate:
-            self._reload(rate)
-        elif block := self._ring.take():
-            self._take(block)
-        return bool(blocks)
+        for _ in range(IN_A_ROW):
+            if self._loading or self._stopped:
+                return False
+            if (rate := blocks[0].rate if blocks else self._session.rate) != self._rate:
+                self._reload(rate)
+            elif block := self._ring.take():
+                self._take(block)
+            if not blocks:
+                return False
+        return True
 
     def tick(self) -> None:
         if self._loading or self._stopped or self._ring.blocks:

@@ -57,8 +57,8 @@ class Room:
     ) -> None:
         self._name, self._config, self._emit = name, config, emit
         self._next_session = session
-        self._rate = 0  # of the session; 0 while a new one is wanted
-        self._state_at = 0.0  # the number of samples taken, past which a state is overdue
+        self._rate = 0  # of the session; 0 while a new one is wanted or loads
+        self._state_at = 0.0  # the session's sample by which a state is due
         self._playback = PlaybackLine() if config.playback else None
         self._raw: RawMics | None = None
         self._stopped = False
@@ -115,6 +115,7 @@ class Room:
         return bool(self._playback and self._playback.put(session, block))
 
     def _take(self, block: Block) -> None:
+        """A state goes before a new talker's audio, and when the next block would be too late."""
         session = self._session
         talkers = session.talkers
         frames = session.take(block, self._playback.read(block) if self._playback else None)
@@ -157,7 +158,8 @@ class Room:
 
         Another rate needs a new session, once the last one has had sound.
         """
-        config = self._config
+        with TURN:
+            self._rate, config = 0, self._config
         with _loading():
             from rtbss import jit, resample  # numba loads in this thread, so that states go on
 

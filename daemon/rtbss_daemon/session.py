@@ -37,6 +37,7 @@ class Session:
         self._zero = 0.0  # the Unix time of sample 0
         self._topics: list[tuple[bytes, Iterator[int]]] = []
         self._meet([])
+        self._form = (0, 0)  # the bytes and channels of the last block
         self._pack = msgpack.Packer().pack
         self._dropped = self._gaps = self._hops = 0
         self._busy = 0.0
@@ -52,7 +53,7 @@ class Session:
             self._gaps += gap
             self._dropped += min(block.dropped, gap)
         self._zero = time.time() - began + block.captured - self.taken / self.rate
-        mics, channel = self._array.split(block.audio)
+        mics, channel = self._split(block)
         hops = self.separator.hops(mics, channel if playback is None else playback)
         self.taken += len(mics)
         self._hops += len(hops)
@@ -94,12 +95,20 @@ class Session:
             },
         }
 
+    def _split(self, block: Block) -> tuple[Floats, Floats | None]:
+        """The mics and the playback channel. One array serves, as making one costs more."""
+        if (form := (len(block.pcm), block.channels)) != self._form:
+            self._form, self._audio = form, block.audio.copy()
+            self._bytes = self._audio.data.cast("B")
+            self._only_mics = self._array.channels == tuple(range(block.channels))
+        self._bytes[:] = block.pcm
+        return (self._audio, None) if self._only_mics else self._array.split(self._audio)
+
     def _encode(self, hops: list[rtbss.Hop]) -> list[bytes]:
         frames: list[bytes] = []
         rate = self._engine_rate
         for sample, voices, rest in hops:
-            talkers = list(voices)
-            if talkers != self.talkers:
+            if (talkers := list(voices)) != self.talkers:
                 self._meet(talkers)
             body = {
                 "v": VERSION,
@@ -109,7 +118,7 @@ class Session:
                 "captured": self._zero + sample / rate,
             }
             for (name, seq), audio in zip(self._topics, (*voices.values(), rest), strict=True):
-                if name is self._topics[-1][0]:
+                if audio is rest:
                     body["talkers"] = talkers
                 body["seq"], body["pcm"] = next(seq), audio.tobytes()
                 frames += name, self._pack(body)
