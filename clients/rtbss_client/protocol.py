@@ -100,7 +100,7 @@ class Audio(Sound):
     """One hop of a voice, or of the rest, which is the last message of its hop."""
 
     seq: Count
-    talkers: list[int] = []  # in the rest: whose voices were sent for this hop
+    talkers: list[int] = Field(default_factory=list)  # in the rest: whose voices this hop had
 
 
 class Mics(Sound):

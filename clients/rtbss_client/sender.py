@@ -21,6 +21,8 @@ NO_WAIT = int(zmq.NOBLOCK)
 FAREWELL = 500  # ms for the last blocks to leave
 SHAPES = {"mics": (2, "(samples, channels)"), "playback": (1, "(samples,)")}
 
+Floats = NDArray[np.float32]
+
 
 @dataclass
 class _Stream:
@@ -54,26 +56,16 @@ class Sender:
     def wait(self, timeout: float = 3.0) -> None:
         """Return once the daemon is there, or raise `NoDaemonError`."""
         if not self._socket.poll(round(1000 * timeout), zmq.POLLOUT):
-            raise NoDaemonError(self.endpoint)
+            raise NoDaemonError(self.endpoint, "send")
 
     def send_mics(
-        self,
-        audio: NDArray[np.float32],
-        rate: int,
-        *,
-        sample: int | None = None,
-        captured: float | None = None,
+        self, audio: Floats, rate: int, *, sample: int | None = None, captured: float | None = None
     ) -> bool:
         """A block of (samples, channels) that has just been captured."""
         return self._send("mics", audio, rate, sample, captured)
 
     def send_playback(
-        self,
-        audio: NDArray[np.float32],
-        rate: int,
-        *,
-        sample: int | None = None,
-        captured: float | None = None,
+        self, audio: Floats, rate: int, *, sample: int | None = None, captured: float | None = None
     ) -> bool:
         """A block of (samples,) that is going to the loudspeaker now."""
         return self._send("playback", audio, rate, sample, captured)
@@ -88,12 +80,7 @@ class Sender:
         self.close()
 
     def _send(
-        self,
-        kind: str,
-        audio: NDArray[np.float32],
-        rate: int,
-        sample: int | None,
-        captured: float | None,
+        self, kind: str, audio: Floats, rate: int, sample: int | None, captured: float | None
     ) -> bool:
         dimensions, shape = SHAPES[kind]
         if audio.ndim != dimensions or audio.dtype.kind != "f":

@@ -27,7 +27,7 @@ def relay(
             audio = block.audio[:, :channels]
             try:
                 if not sender.send_mics(audio, block.rate, sample=block.sample, captured=captured):
-                    trouble = str(NoDaemonError(sender.endpoint))
+                    trouble = str(NoDaemonError(sender.endpoint, "send"))
             except RefusedError as error:
                 if not keep_trying:
                     raise

@@ -46,7 +46,6 @@ def serve(
     """
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # nothing is open yet
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the rooms have the cores
     from rtbss_daemon import logs
     from rtbss_daemon.config import Config
     from rtbss_daemon.server import Server
@@ -80,12 +79,18 @@ def _one_room(
     **settings: Any,
 ) -> dict[str, Any]:
     """The configuration that the options stand for."""
+    from rtbss_client.access import is_local
+    from rtbss_daemon.arrays import load_array
+
     if not array or bool(device) + bool(inputs) + remote != 1:
         raise click.UsageError(
             "give --array with one of --device, --input and --remote, or --config"
         )
     if bool(key) != bool(allow):
         raise click.UsageError("--key and --allow go together; give both")
+    load_array(array)  # refused here, a message names no key of a configuration
+    if bind:
+        is_local(bind)
     room = {
         "array": array,
         "device": device,
