@@ -3,7 +3,7 @@
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
 cd "$scratch"
 export NUMBA_CACHE_DIR=$scratch/kernels # a first start, as a new user has it
 
@@ -17,7 +17,15 @@ for package in rtbss daemon/rtbss_daemon clients/rtbss_client; do
     diff --recursive --brief --exclude __pycache__ "$checkout/$package" "$site/${package#*/}"
 done
 
+# The install is read-only. That does not stop root, so also look for what was written.
+chmod -R a-w venv
+touch installed
+
 venv/bin/rtbss demo --out demo
 venv/bin/rtbss separate "$site/rtbss_daemon/demo_recording/meeting.flac" --array triangle --out separated
 ls {demo,separated}/{talker-{1,2,3,4}.wav,rest.wav,states.jsonl,talkers.rttm} >/dev/null
+if find venv -newer installed | grep .; then
+    echo "rtbss wrote those into its own install." >&2
+    exit 1
+fi
 echo "The wheel works."
