@@ -20,7 +20,9 @@ from scripted import RATE
 
 ROOT = Path(__file__).parents[2]
 RTBSS = [sys.executable, "-m", "rtbss_daemon"]
-MANUAL = re.findall(r"```python\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.S)
+PAGES = (ROOT / "docs/clients.md").read_text() + (ROOT / "README.md").read_text()
+MANUAL = re.findall(r"```python\n(.*?)```", PAGES, re.S)
+PRINTED = "talker 2 peaks at", "main: talker 2 started", "1920", r"talker 2: \d", r"\[1, 2]"
 AZIMUTHS = 40, 160
 
 
@@ -103,12 +105,9 @@ def test_listen_gives_what_record_saves(run):
     np.testing.assert_allclose(heard, sum(voices(run).values())[-2 * RATE :], atol=2**-15)
 
 
-@pytest.mark.parametrize(
-    ("index", "expected"),
-    list(enumerate(["talker 2 peaks at", "main: talker 2 started", "1920", r"talker 2: \d"])),
-)
+@pytest.mark.parametrize(("index", "expected"), list(enumerate(PRINTED)))
 def test_the_manuals_code_runs(run, index, expected):
-    assert len(MANUAL) == 4
+    assert len(MANUAL) == len(PRINTED)
     output = (run.folder / f"manual-{index}").read_text()
     assert run.codes[f"manual-{index}"] == 0 and re.search(expected, output), output[-2000:]
 
