@@ -1,4 +1,4 @@
-"""Time `rtbss separate` on a short and a long file and at 48 kHz, and time `rtbss --help`.
+"""Time `rtbss separate` on a short and a long file and at 48 kHz.
 
     python benchmarks/files.py [--minutes 10] [--speech FOLDER]
 
@@ -7,7 +7,6 @@ The long file is ten times the short one. With its result it takes 3 GB in the t
 
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -60,8 +59,6 @@ def separate(minute, rate, minutes, folder):
 @click.option("--minutes", default=10, help="The length of the short file.")
 @click.option("--speech", default=VOICES, type=Path, help="A folder with a file for each talker.")
 def main(minutes, speech):
-    helps = [run("--help")[0] for _ in range(9)]
-    print(f"rtbss --help: {statistics.median(helps):.2f} s (target 0.3)")
     with tempfile.TemporaryDirectory() as name:
         for index, (scene, turns) in enumerate(SCENES.items()):
             sources = [Source(n, SEATS[n], spans=spans) for n, spans in enumerate(turns)]

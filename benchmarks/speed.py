@@ -1,87 +1,35 @@
-"""What `Separator.process` costs, fed 256 samples at a time, against a plain NumPy loop.
+"""Every figure of speed and memory for one room, from one run of about a quarter of an hour.
 
-    python benchmarks/speed.py [--speech FOLDER] [--seconds S]
+    python benchmarks/speed.py [--speech FOLDER] [--minutes 10]
 
-The loop windows and transforms 3 channels, and inverts and overlap-adds 4. It takes turns with the
-engine, a second of audio each, so that both meet the same state of the machine.
+It runs hops.py, daemon.py and files.py in turn, which also run alone. Leave the machine idle.
 """
 
 import sys
-import time
 from pathlib import Path
 
 import click
-import numpy as np
-from scipy import fft
 
-import rtbss
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+import files
+import hops
 
-from scenes import RATE, TRIANGLE, VOICES, Source, circle, simulate
-
-HOP, FRAME = 256, 1024
-TURN = 64  # hops
-CASES = [  # mics, talkers
-    (TRIANGLE, 4),
-    (TRIANGLE, 0),
-    (TRIANGLE, 1),
-    (TRIANGLE, 2),
-    (TRIANGLE, 6),
-    (circle(4, 0.032), 3),
-    (circle(6, 0.0463), 3),
-    (circle(8, 0.1), 3),
-]
-
-
-class Baseline:
-    def __init__(self):
-        self.window = np.hanning(FRAME).astype(np.float32)
-        self.heard = np.zeros((3, FRAME), np.float32)
-        self.spectra = np.zeros((4, FRAME // 2 + 1), np.complex64)
-        self.sums = np.zeros((4, FRAME), np.float32)
-
-    def process(self, block):
-        self.heard[:, :-HOP] = self.heard[:, HOP:]
-        self.heard[:, -HOP:] = block[:, :3].T
-        self.spectra[:3] = fft.rfft(self.heard * self.window)
-        self.sums[:, :-HOP] = self.sums[:, HOP:]
-        self.sums[:, -HOP:] = 0
-        self.sums += fft.irfft(self.spectra) * self.window
-        return self.sums[:, :HOP].copy()
-
-
-def timed(system, blocks):
-    for block in blocks:
-        start = time.perf_counter()
-        system.process(block)
-        yield time.perf_counter() - start
+import daemon
+from scenes import VOICES
 
 
 @click.command(help=__doc__)
 @click.option("--speech", default=VOICES, type=click.Path(exists=True, path_type=Path))
-@click.option("--seconds", default=64, show_default=True, help="Of each scene.")
-def main(speech, seconds):
-    print("mics talkers found  loop µs  engine µs  ratio  of busy  CPU s/s  slowest 0.1% ms")
-    busy = None
-    for mics, talkers in CASES:
-        sources = [Source(k, 20 + 360 * k / talkers, distance=1.2) for k in range(talkers)]
-        mix = simulate(sources, seconds, mics=mics, seed=5, speech=speech).mix
-        blocks = mix[: len(mix) // HOP * HOP].reshape(-1, HOP, len(mics))
-        separator, baseline = rtbss.Separator(rtbss.MicArray(mics)), Baseline()
-        ours, plain = [], []
-        for start in range(0, len(blocks), TURN):
-            ours += timed(separator, blocks[start : start + TURN])
-            plain += timed(baseline, blocks[start : start + TURN])
-        cost, loop = np.mean(ours), np.mean(plain)
-        busy = busy or cost / loop
-        print(
-            f"{len(mics):4}{talkers:8}{separator.state().count:6}"
-            f"{loop * 1e6:9.1f}{cost * 1e6:11.1f}"
-            f"{cost / loop:7.2f}{cost / loop / busy:9.2f}{cost * RATE / HOP:9.4f}"
-            f"{np.percentile(ours, 99.9) * 1e3:17.2f}",
-            flush=True,
-        )
+@click.option("--minutes", default=10, show_default=True, help="Of the shorter file.")
+@click.pass_context
+def main(context, speech, minutes):
+    click.secho("The engine", bold=True)
+    context.invoke(hops.main, speech=speech)
+    click.secho("\nThe daemon", bold=True)
+    context.invoke(daemon.main)
+    click.secho("\nFiles", bold=True)
+    context.invoke(files.main, speech=speech, minutes=minutes)
 
 
 if __name__ == "__main__":
