@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from rtbss import echo_filter as filtering
-from rtbss.array import SOUND_SPEED
 from rtbss.echo_delay import DelayFinder, EchoBound
 from rtbss.echo_filter import CAUSES, GAIN, LAG, Paths
+from rtbss.echo_guard import EchoGuard
 from rtbss.echo_loudspeaker import DRIFT, Loudspeaker
 from rtbss.lanes import TINY, WIDTH
 from rtbss.results import Floats
-from rtbss.ring import Ring, degrees_apart
+from rtbss.ring import Ring
 
 SILENT = 1e-4  # of full scale; playback that moves less than this is dither
 LEAD_IN = 0.005  # s of the filter that lie before the echo's strongest arrival
@@ -25,9 +25,7 @@ REVERBERANT = 25.0  # the most power that a path is expected to have, over its s
 LEAST_SHARE = 0.15  # of a mic's power, that an echo which was found is expected to have
 JOLT = 6.0  # squared deviations of the echo's gain from 1 that show a changed path
 JOLT_TIME = 0.04  # s over which that gain is averaged
-DIRECT = 0.008  # s of the filter that hold the direct sound, and no wall's
-BESIDE = 20.0  # degrees from the loudspeaker within which a new sound is taken for its echo
-SOUNDING = 0.03  # the least echo, over what else is heard, that could pass for a talker
+ONSET = 0.03  # s of the filter among which is the direct sound
 
 PLAYBACK, MIC, LEFT = range(3)  # rows of the history: the first mic before and after
 
@@ -47,8 +45,7 @@ class EchoCanceller:
         self._evidence = np.zeros((CAUSES, CAUSES + 1))
         self._hops = self._unheard = 0  # hops with playback; samples since the filter last ran
         self._wait, self._jolt = 0.0, (0.0, 0.0)
-        self._lost_until = 0  # the hop before which no filter is good
-        self._familiar = SILENT  # louder playback may show an echo that was too faint to find
+        self._time = 0.0
         self.use(range(mics))
         length = self._finder.longest + (len(self._paths.filters) + 2) * hop + 1
         self._history = np.zeros((3, length), np.float32)
@@ -58,8 +55,11 @@ class EchoCanceller:
 
     def use(self, mics: Sequence[int]) -> None:
         """Start again with only these mics, as a broken one would upset the others' filters."""
-        self._mics = list(mics)
-        self._paths = Paths.create(len(mics), self._rate, self._hop)
+        self._mics, self._guard = list(mics), EchoGuard(self._rate)
+        self._drop_filter()
+
+    def _drop_filter(self) -> None:
+        self._paths = Paths.create(len(self._mics), self._rate, self._hop)
         self._bound = EchoBound(self._rate, self._hop, self._fade)
         self._loudspeaker: Loudspeaker | None = None
         self.residual = self._paths.powers[filtering.LEFT, WIDTH : WIDTH + self._hop + 1]
@@ -74,14 +74,12 @@ class EchoCanceller:
         """Clean a C-ordered (mics, hop) block in place. It and `playback` must be finite."""
         hop, history = self._hop, self._history
         self._unheard += hop
+        self._time += self._seconds
         self._silence = 0 if filtering.moves(playback, SILENT) else self._silence + hop
         if self._silence > history.shape[1]:
             self.residual[:] = 0
             return
         self._hops += 1
-        if self._loudspeaker is None and (peak := float(abs(playback).max())) > self._familiar:
-            self._familiar = 2 * peak
-            self._lost_until = self._hops + round(SETTLE / self._seconds)
         in_one_row, first = history.reshape(-1), block[self._mics[0]]
         in_one_row[:-hop] = in_one_row[hop:]
         history[PLAYBACK, -hop:], history[MIC, -hop:] = playback, first
@@ -98,25 +96,12 @@ class EchoCanceller:
             self._search()
 
     def may_explain(self, direction: Floats, ring: Ring) -> bool:
-        """Whether the loudspeaker is sounding from about there. `ring` is of the mics in use.
-
-        After a sudden change, the residual is too low for some hops: enough to find a talker in.
-        """
+        """Whether a new sound from there may be the loudspeaker's. `ring` is of the mics in use."""
         if self._silence > self._history.shape[1]:
             return False
-        if self._hops < self._lost_until:
-            return True
-        echo, error = self._paths.powers[[filtering.TAIL, filtering.ERROR]].sum(axis=1)
-        if echo <= SOUNDING * error:
-            return False
-        taps = round(DIRECT * self._rate)
-        hertz = np.fft.rfftfreq(taps, 1 / self._rate)
-        wavenumbers = 2 * np.pi / SOUND_SPEED * hertz * (hertz < ring.highest)
-        first, second = np.fft.rfft(self._paths.responses()[:, :taps])[ring.pairs.T]
-        cross = first * second.conj()
-        paths = (np.abs(cross) * np.angle(cross)) @ wavenumbers
-        source = ring.solver @ (paths / (np.abs(cross) @ wavenumbers**2 + TINY))
-        return degrees_apart(ring.bearing(source), ring.bearing(direction)) < BESIDE
+        played = self._history[PLAYBACK].var()
+        heard = self._history[LEFT, -self._finder.window :].var()
+        return self._guard.bars(direction, ring, self._time, float(played), float(heard))
 
     def _remove(self, block: Floats, speaker: Loudspeaker) -> None:
         played, filters, variances, spectra, causes, powers, last, transform = self._paths
@@ -165,10 +150,14 @@ class EchoCanceller:
         self._wait = SEARCH_EVERY if known is None else CHECK_EVERY
         played, mic, left = np.diff(self._history[:, -finder.span - 1 :])  # flat, and free of DC
         heard, kept = mic[-finder.window :], left[-finder.window :]
-        if kept @ kept < WORKING * (heard @ heard):
+        working = kept @ kept < WORKING * (heard @ heard)
+        if known is not None and (working or not self._guard.placed):
+            responses = self._paths.responses(round(ONSET * self._rate))
+            self._guard.remember(responses, float(np.square(responses[0]).sum()))
+        if working:
             return
         if kept @ kept > ASTRAY * (heard @ heard) > 0:
-            self.use(self._mics)
+            self._drop_filter()
             return
         delay = finder.find(played, mic, left, None if known is None else round(known * self._rate))
         if delay is None:
@@ -179,8 +168,7 @@ class EchoCanceller:
         energy = source @ source + TINY
         most = heard @ heard / energy
         gain = np.clip(REVERBERANT * (heard @ source / energy) ** 2, LEAST_SHARE * most, most)
-        if known is not None:
-            self._lost_until = self._hops + round(SETTLE / self._seconds)
+        self._guard.hold(self._time + SETTLE)
         self._paths.forget(float(gain), self._fade)
         self._loudspeaker = Loudspeaker(max(delay - self._lead, 0), self._rate, self._hop)
         self._wait, self._unheard = SETTLE, 0

@@ -78,10 +78,11 @@ class Paths(NamedTuple):
         self.filters[:] = self.powers[:LEFT] = 0
         self.powers[LEAK] = LEAKS[1] / TYPICAL
 
-    def responses(self) -> Floats:
-        """The filters as (mics, taps) impulse responses."""
+    def responses(self, taps: int) -> Floats:
+        """The start of the filters, as impulse responses of (mics, at least that many taps)."""
         hop = self.transform.signals.shape[1] // 2
-        real, imag = self.filters[..., WIDTH : WIDTH + hop + 1].transpose(2, 1, 0, 3)
+        first = self.filters[: -(-taps // hop), ..., WIDTH : WIDTH + hop + 1]
+        real, imag = first.transpose(2, 1, 0, 3)
         return np.asarray(np.fft.irfft(real + 1j * imag)[..., :hop].reshape(len(real), -1))
 
 

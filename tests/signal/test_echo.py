@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import resample, resample_poly
 
+import rtbss
 from rtbss.echo import EchoCanceller
 from rtbss.ring import Ring
 from scenes import RATE, TRIANGLE, Source, si_sdr, simulate, voice
@@ -99,16 +100,31 @@ def test_a_loudspeaker_that_distorts():
     assert quieter(mix, cancel(mix, far_end())[0]) > 27
 
 
-@pytest.mark.parametrize("change", ["moved", "later", "louder", "unmuted"])
-def test_a_changed_path_is_learned_again(change):
+def changed(change):
+    """An echo whose path changes after 4 s."""
+    hiss = simulate([], SECONDS).mix
     before, after = {
         "moved": (echo(), echo_of(far_end(), azimuth=300)),
         "later": (echo(), echo_of(far_end(), 0.2)),
         "louder": (echo() / 3, echo()),
         "unmuted": (np.r_[echo()[: 2 * RATE], 0 * echo()[2 * RATE :]], echo()),
+        "switched on": (hiss, echo()),
     }[change]
-    mix = np.r_[before[: 4 * RATE], after[4 * RATE :]]
+    return np.r_[before[: 4 * RATE], after[4 * RATE :]]
+
+
+@pytest.mark.parametrize("change", ["moved", "later", "louder", "unmuted", "switched on"])
+def test_a_changed_path_is_learned_again(change):
+    mix = changed(change)
     assert quieter(mix, cancel(mix, far_end())[0]) > 20
+
+
+@pytest.mark.parametrize("change", ["later", "louder", "unmuted", "switched on"])
+def test_a_changed_echo_is_no_talker_and_a_person_still_is(change):
+    separator = rtbss.Separator(rtbss.MicArray(TRIANGLE), playback=True)
+    near = talker() * (np.arange(SAMPLES) > 7 * RATE)[:, None]
+    (found,) = separator.process(changed(change) + near, far_end()).talkers
+    assert (found.id, found.azimuth) == (1, pytest.approx(40, abs=5))
 
 
 def test_a_talker_over_the_far_end_stays_whole_at_every_mic():
