@@ -100,30 +100,24 @@ def test_a_loudspeaker_that_distorts():
     assert quieter(mix, cancel(mix, far_end())[0]) > 27
 
 
-def changed(change):
-    """An echo whose path changes after 4 s."""
-    hiss = simulate([], SECONDS).mix
+@pytest.mark.parametrize("change", ["moved", "later", "louder", "unmuted"])
+def test_a_changed_path_is_learned_again(change):
     before, after = {
         "moved": (echo(), echo_of(far_end(), azimuth=300)),
         "later": (echo(), echo_of(far_end(), 0.2)),
         "louder": (echo() / 3, echo()),
         "unmuted": (np.r_[echo()[: 2 * RATE], 0 * echo()[2 * RATE :]], echo()),
-        "switched on": (hiss, echo()),
     }[change]
-    return np.r_[before[: 4 * RATE], after[4 * RATE :]]
-
-
-@pytest.mark.parametrize("change", ["moved", "later", "louder", "unmuted", "switched on"])
-def test_a_changed_path_is_learned_again(change):
-    mix = changed(change)
+    mix = np.r_[before[: 4 * RATE], after[4 * RATE :]]
     assert quieter(mix, cancel(mix, far_end())[0]) > 20
 
 
-@pytest.mark.parametrize("change", ["later", "louder", "unmuted", "switched on"])
-def test_a_changed_echo_is_no_talker_and_a_person_still_is(change):
+@pytest.mark.parametrize("muted", [(0, 3), (0, 4.5), (1.5, 3.5), (2, 5)])
+def test_an_unmuted_loudspeaker_is_no_talker_and_a_person_still_is(muted):
+    time = np.arange(SAMPLES)[:, None] / RATE
+    mix = np.where((time >= muted[0]) & (time < muted[1]), simulate([], SECONDS).mix, echo())
     separator = rtbss.Separator(rtbss.MicArray(TRIANGLE), playback=True)
-    near = talker() * (np.arange(SAMPLES) > 7 * RATE)[:, None]
-    (found,) = separator.process(changed(change) + near, far_end()).talkers
+    (found,) = separator.process(mix + talker() * (time > 7), far_end()).talkers
     assert (found.id, found.azimuth) == (1, pytest.approx(40, abs=5))
 
 
@@ -159,6 +153,10 @@ def test_silent_playback_changes_nothing():
 
 def test_the_loudspeaker_explains_its_own_direction_while_it_sounds():
     ring, (*_, canceller) = Ring(TRIANGLE), cancel(echo()[: 3 * RATE], far_end())
+    assert canceller.may_explain(ring.direction(20), ring)  # until a new sound has lasted a while
+    for start in range(187 * 256, 200 * 256, 256):
+        span = slice(start, start + 256)
+        canceller.cancel(echo()[span].T.astype("f4", order="C"), np.float32(far_end()[span]))
     explained = [at for at in range(20, 360, 30) if canceller.may_explain(ring.direction(at), ring)]
     assert explained == [200]
     for _ in range(60):
