@@ -4,7 +4,7 @@ from rtbss_client.access import Keys, NoDaemonError
 from rtbss_client.control import Control
 from rtbss_client.formats import WEBRTC_10MS, WEBRTC_20MS, Format
 from rtbss_client.items import Block, Event, Item, State, Utterance
-from rtbss_client.protocol import Health, Talker
+from rtbss_client.protocol import Health, RefusedError, Talker
 from rtbss_client.recorder import Recorder
 from rtbss_client.sender import Sender
 from rtbss_client.subscriber import AsyncSubscriber, Subscriber
@@ -22,6 +22,7 @@ __all__ = [
     "Keys",
     "NoDaemonError",
     "Recorder",
+    "RefusedError",
     "Sender",
     "State",
     "Subscriber",
