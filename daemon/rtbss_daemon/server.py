@@ -1,6 +1,7 @@
 """The daemon's main thread: waits on its endpoints and its workers, and keeps time."""
 
 import functools
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from rtbss_daemon.inlet import Inlet
 from rtbss_daemon.publisher import Publisher
 from rtbss_daemon.room import TURN
 from rtbss_daemon.supervisor import TICK, Entry, Supervisor
+
+log = logging.getLogger(__name__)
 
 
 class Server:
@@ -54,6 +57,8 @@ class Server:
                 from rtbss_daemon.metrics import serve_metrics
 
                 serve_metrics(config.endpoints.metrics, publisher)
+            if not config.rooms:
+                log.info("the configuration has no rooms; add one with `rtbss rooms add`")
             for name, room in config.rooms.items():
                 supervisor.add(name, room)
             readers: dict[Socket | int, Callable[[], None]] = {
