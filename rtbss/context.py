@@ -44,6 +44,7 @@ from rtbss.lanes import (
     exp2,
     full,
     lanes,
+    prefetch,
     rough_log2,
     sqrt,
     total,
@@ -234,6 +235,8 @@ def weigh(context: Context, level: Floats, which: Indices, rows: Floats) -> None
         network.layer(first, inputs[:SHARED], LINEAR, shared)
         for k in which:
             describe_cluster(row[k], mix, band, own)
+            for kind in range(row.shape[1]):  # they arrive while the network runs
+                prefetch(row[k, kind], band + 1)
             biases = summaries[k, SUMMARY:]
             for unit in range(0, len(first), 2):
                 one, other = shared[unit] + biases[unit], shared[unit + 1] + biases[unit + 1]

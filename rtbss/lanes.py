@@ -145,8 +145,24 @@ def _shifted(_: Any, row: Any, band: Any, bins: Any) -> Any:
     return _lanes(row, types.intp, types.intp), lower
 
 
+def _prefetch(_: Any, row: Any, band: Any) -> Any:
+    """Start to bring `row[band]` from memory, where it lies after other rooms have had a turn."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(row)(context, builder, values[0]).data
+        first = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, 4 * WIDTH, 64):
+            builder.call(function, [builder.gep(first, [word(line)]), word(0), word(2), word(1)])
+
+    return types.none(row, types.intp), lower
+
+
 lanes: Callable[[Floats], Lanes] = intrinsic(_view)
 shifted: Callable[[Lanes, int, int], Lanes] = intrinsic(_shifted)
+prefetch: Callable[[Lanes, int], None] = intrinsic(_prefetch)
 
 
 @inline

@@ -28,6 +28,13 @@ def test_a_tone_comes_through_after_the_declared_whole_delay(rate, engine_rate):
         assert samples == pytest.approx(round(samples))
 
 
+@pytest.mark.parametrize("rates", [(44_101, 16_000), (16_000, 191_999)])
+def test_a_rate_with_more_phases_than_filters(rates):
+    resampler = Resampler(*rates, 1)
+    out, expected = resampler.process(tone(2000, rates[0])), tone(2000, rates[1], resampler.delay)
+    assert np.abs(out[: len(expected)] - expected)[rates[1] // 100 :].max() < 2e-3
+
+
 @pytest.mark.parametrize("hertz", [8700, 12_345, 21_000])
 @pytest.mark.parametrize("rate", [44_100, 48_000])
 def test_sound_above_the_new_band_does_not_alias(rate, hertz):
