@@ -11,6 +11,7 @@ from rtbss.echo import EchoCanceller
 from rtbss.evidence import Evidence
 from rtbss.framing import Frames
 from rtbss.health import MicWatch
+from rtbss.hum import Hum
 from rtbss.lanes import zeros
 from rtbss.levels import HERTZ, Levels
 from rtbss.results import Fault, Sound
@@ -119,6 +120,7 @@ class Engine:
             self.input,
             self._watch,
             self._frames.use(mics),
+            Hum.create(len(mics), self.settings, self._frames.analysis),
             levels,
             votes,
             Evidence.create(levels.rows[HERTZ], ring.traits, hop_time),

@@ -25,7 +25,7 @@ def _cache_folder() -> Path | None:
     numba's own cache misses a change to a kernel that another file's kernel calls.
     """
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    digest = hashlib.sha256(b"".join(text for text in sources if b"rtbss.jit" in text))
+    digest = hashlib.sha256(b"".join(sources))
     digest.update(os.fsencode(__file__))
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("rtbss"))
     folder = root / f"kernels-{digest.hexdigest()[:12]}"

@@ -12,7 +12,7 @@ def check_range(name: str, value: float, low: float, high: float = math.inf) -> 
     """Refuse a value outside low..high, or NaN."""
     if not low <= value <= high:
         cure = f"{low:g} or more" if high == math.inf else f"a value from {low:g} to {high:g}"
-        raise InputError(f"{name} is {value:g}; use {cure}")
+        raise InputError(f"{name} is {value!s:.20}; use {cure}")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rtbss import counting, evidence, framing, health, levels, separation, tracking, votes
+from rtbss import counting, evidence, framing, health, hum, levels, separation, tracking, votes
 from rtbss.box import Box, Tally, opened, tally
 from rtbss.framing import Indices
 from rtbss.jit import kernel
@@ -16,6 +16,7 @@ class Stages(NamedTuple):
     input: Floats  # (channels, hop): the mics, and then the playback if there is one
     watch: health.MicWatch
     frames: framing.Frames
+    hum: hum.Hum
     levels: levels.Levels
     votes: votes.Votes
     evidence: evidence.Evidence
@@ -54,6 +55,8 @@ def locate(box: Box[Stages], time: float, due: bool, placed: Indices, lacking: b
     now, frames, level = stages.tally[0], stages.frames, stages.levels
     framing.remember(frames, stages.input)
     framing.analyse(frames)
+    whole = now.sounds and level.tally[0].unbroken >= level.filling
+    hum.remove(stages.hum, frames.spectrum, whole)
     now.salient = levels.measure(level, frames.spectrum, now.sounds) > QUIET
     now.quiet = 0 if now.salient else now.quiet + stages.hop_time
     now.listened += stages.hop_time * now.salient

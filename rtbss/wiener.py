@@ -31,7 +31,6 @@ from rtbss.results import Floats
 CARRIED = 0.5  # of the first guess at a variance comes from the last frame
 LEAST_MEMBERSHIP = 0.002  # leaves every cluster something for the filter to raise
 ECHO_DOUBT = 0.3  # voices are halved in a bin that is this part of the echo expected there
-HUM, HUM_DOUBT = 200.0, 0.7  # the same for the floor below this many hertz, where mains hum is
 TAIL_TIME = 0.08  # s
 USUAL_TIME = 2.0  # s
 
@@ -115,9 +114,7 @@ def apply(
         _refine(wiener, lanes(covariances), lanes(vectors)[band], which, row, band)
         power = mix[levels.POWER, band]
         x, together = lanes(vectors)[band, 0], full(0.0)
-        hum = HUM_DOUBT * mix[levels.FLOOR, band] * (full(HUM) > mix[levels.HERTZ, band])
-        doubt = ECHO_DOUBT * mix[levels.ECHO, band] + hum
-        echo = min(doubt / mix[levels.SMOOTH, band], 1e3)
+        echo = min(ECHO_DOUBT * mix[levels.ECHO, band] / mix[levels.SMOOTH, band], 1e3)
         amplitude = sqrt(power) / (1 + echo * echo)
         for k in which:
             together += row[k, GUESS, band]

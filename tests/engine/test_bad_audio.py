@@ -58,7 +58,7 @@ def test_a_start_without_sound_poisons_nothing(value):
 
 def hum(mix, hertz):
     phase = 2 * np.pi * hertz * np.arange(len(mix))[:, None] / RATE
-    return mix + LEVEL * sum(np.sin(n * phase) / n**2 for n in (1, 2, 3))
+    return mix + LEVEL * sum(np.sin(n * phase) / n for n in (1, 2, 3))
 
 
 def a_few_nan(mix):
@@ -70,7 +70,7 @@ def a_few_nan(mix):
 FLAWS = {
     "DC offset": lambda mix: np.add(mix, [0.1, -0.05, 0.02]),
     "50 Hz hum": lambda mix: hum(mix, 50),
-    "60 Hz hum": lambda mix: hum(mix, 60),
+    "60 Hz hum": lambda mix: hum(mix, 60.04),
     "a few NaN": a_few_nan,
 }
 
