@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rtbss.jit import inline, kernel
-from rtbss.lanes import WIDTH, full, lanes, shifted, total, zeros
+from rtbss.lanes import WIDTH, full, lanes, shifted
 from rtbss.results import Floats
 
 DELAY = 0.002  # s; half of the filter, which then falls over 1.2 kHz round the lower Nyquist limit
@@ -24,29 +24,32 @@ class Resampler:
         self.delay = round(2 * DELAY * rate_out) / rate_out - DELAY
         common = math.gcd(rate_in, rate_out)
         self._step, self._phases = rate_in // common, rate_out // common
-        taps = WIDTH * math.ceil(2 * DELAY * rate_in / WIDTH)
-        count = min(self._phases, MOST_FILTERS)
-        age = (np.arange(count)[:, None] / count + np.arange(taps)[::-1]) / rate_in
-        time = age - self.delay
+        taps = WIDTH * math.ceil(2 * DELAY * rate_out / WIDTH)
+        count = min(self._step, MOST_FILTERS)
+        time = (np.arange(count)[:, None] / count + np.arange(taps)) / rate_out - self.delay
         reach = np.maximum(1 - (time / DELAY) ** 2, 0)
         window = np.i0(KAISER_BETA * np.sqrt(reach)) * (reach > 0)
         filters = np.sinc(time * min(rate_in, rate_out)) * window
-        self._filters = zeros(count, taps)
-        self._filters[:] = filters / filters.sum(axis=1, keepdims=True)
-        self._past = np.zeros((channels, taps - 1), np.float32)
+        filters *= rate_out / rate_in / filters.sum(axis=1, keepdims=True)
+        # A row is what one input sample adds to the outputs that follow it, with zeros round it.
+        self._filters = np.pad(filters, ((0, 0), (WIDTH, WIDTH))).astype(np.float32)
+        self._past = np.zeros((channels, math.ceil(taps * rate_in / rate_out)), np.float32)
         self._next = 0  # where the next output lies in the next block, in 1 / phases of a sample
 
     def process(self, block: Floats) -> Floats:
-        """(samples, channels) in and out. A channel of zeros costs next to nothing."""
+        """(samples, channels) in and out. NaN and infinity count as 0, and a channel of zeros
+        costs next to nothing."""
+        channels, kept = self._past.shape
         span = len(block) * self._phases
         count = -((self._next - span) // self._step)
-        out = np.zeros((len(self._past), count), np.float32)
-        line = np.empty((len(out), self._past.shape[1] + len(block)), np.float32)
+        out = np.zeros((channels, count + -count % WIDTH), np.float32)
+        line = np.empty((channels, kept + len(block)), np.float32)
         np.concatenate((self._past, block.T), axis=1, out=line)
-        _filter(line, self._filters, self._next, self._step, self._phases, out)
+        start = self._next + kept * self._phases
+        _filter(line, self._filters, start, self._step, self._phases, out)
         self._past = line[:, len(block) :]
         self._next += count * self._step - span
-        return out.T
+        return out[:, :count].T
 
     def remix(self, matrix: Floats) -> None:
         """Go on with other channels, as if they had always been `matrix` times these."""
@@ -55,10 +58,12 @@ class Resampler:
 
 @inline
 def _next_sounding(line: Floats, channel: int) -> int:
-    """The first channel after this one that is not all zeros, or else this one."""
+    """The first channel after this one that is not all zeros once it is made finite, or else this
+    one."""
     for later in range(channel + 1, len(line)):
         samples, sounding = line[later], False
         for n in range(len(samples)):
+            samples[n] = samples[n] if abs(samples[n]) < np.inf else np.float32(0)
             sounding |= samples[n] != 0
         if sounding:
             return later
@@ -67,25 +72,27 @@ def _next_sounding(line: Floats, channel: int) -> int:
 
 @kernel
 def _filter(line: Floats, filters: Floats, start: int, step: int, phases: int, out: Floats) -> None:
-    """Three channels at a time, which share the loading of the taps."""
-    bank, done = lanes(filters), -1
-    (whole, part), scale = divmod(step, phases), len(bank) / phases
+    """A band of outputs at a time, for three channels that share the loading of the taps."""
+    bank, bands, width = lanes(filters), lanes(out), filters.shape[1]
+    (whole, part), scale, done = divmod(phases, step), (len(filters) << 32) // step, -1
     while True:
         a = _next_sounding(line, done)
         if a == done:
             return
         b = _next_sounding(line, a)
         c = done = _next_sounding(line, b)
-        first, second, third = lanes(line[a]), lanes(line[b]), lanes(line[c])
-        at, phase = divmod(start, phases)
-        for n in range(out.shape[1]):
-            taps = bank[np.uint64(phase * scale)]
+        for band in range(bands.shape[1]):
+            at = start + band * WIDTH * step
+            first = max((at - (width - 2 * WIDTH) * step) // phases + 1, 0)
+            last = min((at + (WIDTH - 1) * step) // phases + 1, line.shape[1])
+            tap, phase = divmod(at - first * phases, step)
             x = y = z = full(0.0)
-            for band in range(len(taps)):
-                x += taps[band] * shifted(first, band, at)
-                y += taps[band] * shifted(second, band, at)
-                z += taps[band] * shifted(third, band, at)
-            out[a, n], out[b, n], out[c, n] = total(x), total(y), total(z)
-            at, phase = at + whole, phase + part
-            if phase >= phases:
-                at, phase = at + 1, phase - phases
+            for n in range(np.uint64(first), np.uint64(last)):
+                taps = shifted(bank[np.uint64(phase * scale >> 32)], 1, tap)
+                x += taps * line[a, n]
+                y += taps * line[b, n]
+                z += taps * line[c, n]
+                tap, phase = tap - whole, phase - part
+                if phase < 0:
+                    tap, phase = tap - 1, phase + step
+            bands[a, band], bands[b, band], bands[c, band] = x, y, z

@@ -55,3 +55,12 @@ def test_output_is_steady_and_does_not_depend_on_the_cuts(rates, cuts):
     whole = Resampler(rate_in, rate_out, 3).process(sound)
     assert np.array_equal(np.concatenate(pieces), whole)
     assert whole[:, 1].any() and not whole[:, 2].any()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_broken_sample_counts_as_zero_and_spoils_no_other(value):
+    sound = np.random.default_rng(0).standard_normal((3000, 4), dtype=np.float32)
+    broken = sound.copy()
+    sound[1500], broken[1500] = 0, value
+    whole, mended = (Resampler(48_000, 16_000, 4).process(each) for each in (sound, broken))
+    assert np.array_equal(mended, whole)
