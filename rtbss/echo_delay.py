@@ -1,8 +1,10 @@
 """Finding how long after its playback an echo arrives, and bounding it until then."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
+from rtbss.framing import BATCH
 from rtbss.lanes import TINY
 from rtbss.results import Floats
 
@@ -30,7 +32,7 @@ class DelayFinder:
         self._nearby = round(NEARBY * rate)
         edge = np.minimum(np.arange(self.span), np.arange(self.span)[::-1])
         self._fade = np.minimum(edge / (FADE * rate), 1).astype(np.float32)
-        self._rows = np.zeros((3, self._size), np.float32)
+        self._rows = np.zeros((BATCH, self._size), np.float32)
         self.suspect: int | None = None
 
     def find(self, playback: Floats, mic: Floats, left: Floats, known: int | None) -> int | None:
@@ -39,31 +41,36 @@ class DelayFinder:
         Beside the `known` delay's echo, a reflection that is still being learned does not count.
         """
         suspect, self.suspect = self.suspect, None
-        rows = self._rows[: 2 if known is None else 3]
+        rows = self._rows
         rows[0, : self.span] = playback[-self.span :] * self._fade
         for row, sound in zip(rows[1:], (left, mic), strict=False):
             heard = row[self.longest : self.span]
             heard[:] = sound[-self.window :] * self._fade[-self.window :]
             heard[: self._nearby] *= self._fade[: self._nearby]
         spectra = fft.rfft(rows)
-        cross = spectra[1:] * spectra[0].conj()
+        cross = spectra[1:3] * spectra[0].conj()
         sizes = np.abs(cross[0])
         cross *= 1 / (sizes + (WEAKEST * sizes.mean() + TINY))
-        fits = np.abs(fft.irfft(cross, self._size)[:, : self.longest])
-        peak = int(fits[0].argmax())
-        sides = fits[0, max(peak - self._nearby, 0) : peak], fits[0, peak + 1 :][: self._nearby]
-        levels = (part.mean() for part in (*sides, fits[0]) if 2 * len(part) > self._nearby)
+        fits = self._fits(cross[0])
+        peak = int(fits.argmax())
+        sides = fits[max(peak - self._nearby, 0) : peak], fits[peak + 1 :][: self._nearby]
+        levels = (part.mean() for part in (*sides, fits) if 2 * len(part) > self._nearby)
         chance = np.sqrt(np.pi / 2) * max(levels)  # a deviation, from a mean magnitude
-        if fits[0, peak] <= PROMINENCE * chance:
+        if fits[peak] <= PROMINENCE * chance:
             return None
         if known is not None:
-            old = fits[1, max(known - self._nearby, 0) : known + self._nearby].max(initial=0)
-            if fits[0, peak] < UNCANCELLED * old:
+            old = self._fits(cross[1])[max(known - self._nearby, 0) : known + self._nearby]
+            if fits[peak] < UNCANCELLED * old.max(initial=0):
                 return None
         if suspect is not None and abs(peak - suspect) <= 1:
             return peak
         self.suspect = peak
         return None
+
+    def _fits(self, cross: NDArray[np.complex64]) -> Floats:
+        """How well each delay fits a cross-spectrum."""
+        fits: Floats = np.abs(fft.irfft(cross, self._size)[: self.longest])
+        return fits
 
 
 class EchoBound:

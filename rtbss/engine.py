@@ -130,6 +130,8 @@ class Engine:
             self._tally,
         )
         self._box = Box(self.stages)
+        if self._canceller:  # compiles
+            levels.expect_echo(self._canceller.residual)
         for k in self.roster.known.tolist():
             self.stages.separation.restart(k)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rtbss.box import Tally, tally
 from rtbss.framing import Indices, frequencies
-from rtbss.jit import routine
+from rtbss.jit import kernel, routine
 from rtbss.lanes import TINY, WIDTH, around, full, lanes, log2, sqrt, total, zeros
 from rtbss.results import Floats
 from rtbss.settings import Settings
@@ -52,8 +52,14 @@ class Levels(NamedTuple):
 
     def expect_echo(self, density: Floats) -> None:
         """Raise the floor by an echo canceller's residual. A frame spans several hops of it."""
-        echo = self.rows[ECHO, WIDTH:-WIDTH]
-        np.maximum(echo * self.fall, density[self.echo_bins] * self.window_energy + TINY, out=echo)
+        _hold_echo(self.rows, density, self.echo_bins, self.window_energy, self.fall)
+
+
+@kernel
+def _hold_echo(rows: Floats, density: Floats, bins: Indices, energy: float, fall: float) -> None:
+    echo = rows[ECHO, WIDTH:]
+    for f in range(len(bins)):
+        echo[f] = max(echo[f] * fall, density[bins[f]] * energy + TINY)
 
 
 @routine

@@ -95,7 +95,9 @@ class Separator:
         played = np.zeros(len(samples)) if playback is None else np.ravel(playback)
         if len(played) != len(samples):
             raise InputError(f"the playback has {len(played)} samples; give {len(samples)}")
-        return np.concatenate((samples, played[:, None]), axis=1, dtype=np.float32)
+        rows = np.empty((mics + 1, len(samples)), np.float32)
+        rows[:-1], rows[-1] = samples.T, played
+        return rows.T
 
     def _feed(self, samples: Floats) -> list[Sound]:
         """The hops that these samples complete, less what precedes the input."""
