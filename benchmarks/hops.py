@@ -18,7 +18,7 @@ import rtbss
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from scenes import RATE, TRIANGLE, VOICES, Source, circle, simulate
+from scenes import RATE, TRIANGLE, VOICES, Source, circle, simulate, voice
 
 HOP, FRAME = 256, 1024
 TURN = 64  # hops
@@ -51,11 +51,41 @@ class Baseline:
         return self.sums[:, :HOP].copy()
 
 
-def timed(system, blocks):
-    for block in blocks:
-        start = time.perf_counter()
-        system.process(block)
-        yield time.perf_counter() - start
+def in_hops(sound):
+    return sound[: len(sound) // HOP * HOP].reshape(-1, HOP, *sound.shape[1:])
+
+
+def take_turns(*runs):
+    """The seconds of each hop, for each run: a system, then the sounds that it takes."""
+    times = [[] for _ in runs]
+    for first in range(0, len(runs[0][1]), TURN * HOP):
+        for (system, *sounds), spent in zip(runs, times, strict=True):
+            turn = (in_hops(sound[first : first + TURN * HOP]) for sound in sounds)
+            for blocks in zip(*turn, strict=True):
+                start = time.perf_counter()
+                system.process(*blocks)
+                spent.append(time.perf_counter() - start)
+    return times
+
+
+def call(talkers, seconds, speech):
+    """What echo removal adds, against an engine in the same room with the loudspeaker off."""
+    sources = [Source(k, 20 + 75 * k, distance=1.2) for k in range(talkers)]
+    room = simulate(sources, seconds, seed=5, speech=speech).mix
+    played = np.resize(voice(5, speech), len(room))
+    echo = simulate([Source(np.roll(played, RATE // 10), 310, 0.6, level_db=6)], seconds).mix
+    array = rtbss.MicArray(TRIANGLE)
+    times = take_turns(
+        (rtbss.Separator(array), room),
+        (rtbss.Separator(array, playback=True), room + echo, played),
+        (rtbss.Separator(array, playback=True), room, 0 * played),
+    )
+    alone, sounding, silent = np.mean(times, axis=1)
+    print(
+        f"A call, {talkers} talkers: {sounding / alone:.2f} times the engine alone (target 2), "
+        f"{silent / alone:.2f} with silent playback; "
+        f"slowest 0.1% {np.percentile(times[1], 99.9) * 1e3:.2f} ms"
+    )
 
 
 @click.command(help=__doc__)
@@ -67,12 +97,8 @@ def main(speech, seconds):
     for mics, talkers in CASES:
         sources = [Source(k, 20 + 360 * k / talkers, distance=1.2) for k in range(talkers)]
         mix = simulate(sources, seconds, mics=mics, seed=5, speech=speech).mix
-        blocks = mix[: len(mix) // HOP * HOP].reshape(-1, HOP, len(mics))
-        separator, baseline = rtbss.Separator(rtbss.MicArray(mics)), Baseline()
-        ours, plain = [], []
-        for start in range(0, len(blocks), TURN):
-            ours += timed(separator, blocks[start : start + TURN])
-            plain += timed(baseline, blocks[start : start + TURN])
+        separator = rtbss.Separator(rtbss.MicArray(mics))
+        ours, plain = take_turns((separator, mix), (Baseline(), mix))
         cost, loop = np.mean(ours), np.mean(plain)
         busy = busy or cost / loop
         print(
@@ -83,6 +109,8 @@ def main(speech, seconds):
             flush=True,
         )
     print("Targets: a ratio of 5 for 3 mics and 22 for 8; 0.33 of busy with no talker; 2 ms.")
+    for talkers in 2, 4:
+        call(talkers, seconds, speech)
 
 
 if __name__ == "__main__":
