@@ -1,5 +1,6 @@
 """The daemon's CPU beside the engine's, its delay, its start-up time and its memory."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -97,6 +98,7 @@ def clicks(card, tap):
 def main(seconds, compiling):
     sources = [Source(n, 20 + 90 * n) for n in range(4)]
     scene = simulate(sources, seconds=WARM_UP + seconds + 2)
+    gc.freeze()  # or collecting among numba's objects stalls the subscriber for 0.1 s
     flat_out, in_time = engine_alone(scene, None), engine_alone(scene, 1)
     print("3 mics, 4 talkers. CPU is in seconds for a second of audio.")
     print(f"Engine alone: CPU {flat_out:.4f} flat out, {in_time:.4f} fed in real time")

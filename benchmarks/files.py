@@ -2,7 +2,7 @@
 
     python benchmarks/files.py [--minutes 10] [--speech FOLDER]
 
-The two rates take turns, and the median of their runs counts. The long file is ten times the short
+The two rates take turns, and the mean of their runs counts. The long file is ten times the short
 one. With its result it takes 3 GB in the temporary folder.
 """
 
@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from scenes import RATE, VOICES, Source, simulate
 
 RTBSS = [sys.executable, "-m", "rtbss_daemon"]
-RUNS = 5
+RUNS = 9
 SEATS = (30, 120, 210, 300)
 SCENES = {
     "4 talkers in turns": [[(15 * n, min(15 * n + 17, 60))] for n in range(4)],
@@ -70,7 +70,7 @@ def main(minutes, speech):
             separate(fast[: 3 * RATE], 3 * RATE, 1, Path(name))  # compiles the kernels
             inputs = (minute, RATE), (fast, 3 * RATE)
             runs = [[separate(*each, minutes, Path(name)) for each in inputs] for _ in range(RUNS)]
-            (wall, cpu, memory), cost = np.median(runs, axis=0)
+            (wall, cpu, memory), cost = np.mean(runs, axis=0)
             print(f"{scene}, {minutes} min: {wall:.1f} s, {cpu:.1f} s of CPU, {memory:.0f} MB")
             print(f"  {60 * minutes / wall:.0f} times real time (target 80)")
             print(f"  at 48 kHz: {cost[0] / wall:.2f} times the time (target 1.25)")
