@@ -44,7 +44,7 @@ class Array:
     def split(self, block: Floats) -> tuple[Floats, Floats | None]:
         """A source's block, as the mics (samples, mics) and the playback (samples,)."""
         playback = None if self.playback_channel is None else block[:, self.playback_channel]
-        return block.take(self.channels, axis=1), playback
+        return block[:, self.channels], playback
 
 
 class ArrayFile(Table):
