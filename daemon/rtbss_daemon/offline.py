@@ -15,7 +15,7 @@ from rtbss_daemon.arrays import Array
 if TYPE_CHECKING:
     from rtbss import Separator
 
-STATE_EVERY = 0.096  # s; six hops, as live
+STATE_EVERY = 0.064  # s; four hops. Six add 0.3 points to the diarisation error
 
 
 def start_engine(array: Array, rate: int, settings: Settings) -> "Separator":

@@ -16,8 +16,8 @@ from rtbss_daemon.options import (
 if TYPE_CHECKING:
     from rtbss_daemon.audiofile import Raw
 
-STEPS_A_READ = 10  # an interrupted pipe loses at most these
-STEPS_A_LOOK = 5  # at the mics' faults, which last longer than that
+STEPS_A_READ = 15  # an interrupted pipe loses at most these
+STEPS_A_LOOK = 7  # at the mics' faults, which last longer than that
 
 
 @click.command()
