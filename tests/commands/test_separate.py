@@ -63,6 +63,7 @@ def test_the_voices_are_separated_and_add_up_to_the_first_mic(scene, result):
 
 def test_states_come_every_64_ms_to_the_end(scene, result):
     times = [state["time"] for state in states(result)]
+    assert 0 < np.diff([0, *times]).min() <= np.diff([0, *times]).max() <= 0.1
     assert np.diff([0, *times[:-1]]) == pytest.approx(0.064)
     assert times[-1] == pytest.approx(len(scene.mix) / RATE, abs=0.02)
     last = states(result)[-1]
