@@ -19,8 +19,9 @@ import rtbss
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from scenes import RATE, TRIANGLE, VOICES, Source, circle, simulate, voice
+from service.live import HOP, in_hops
 
-HOP, FRAME = 256, 1024
+FRAME = 1024
 TURN = 64  # hops
 CASES = [  # mics, talkers
     (TRIANGLE, 4),
@@ -49,10 +50,6 @@ class Baseline:
         self.sums[:, -HOP:] = 0
         self.sums += fft.irfft(self.spectra) * self.window
         return self.sums[:, :HOP].copy()
-
-
-def in_hops(sound):
-    return sound[: len(sound) // HOP * HOP].reshape(-1, HOP, *sound.shape[1:])
 
 
 def take_turns(*runs):

@@ -19,7 +19,7 @@ from rtbss_client import Control, Sender
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from scenes import Source, simulate
-from service.live import HOP, RATE, cpu_seconds, free_port, until
+from service.live import HOP, RATE, cpu_seconds, free_port, in_hops, until
 
 LIMIT = 0.06  # s, for the 99th percentile of the delay
 WARM_UP = 3  # s, in which the talkers are found
@@ -32,7 +32,7 @@ def feed(rooms, endpoint, mix):
     senders = [Sender(room, endpoint) for room in rooms]
     for sender in senders:
         sender.wait()
-    blocks = mix[: len(mix) // HOP * HOP].reshape(-1, HOP, mix.shape[1])
+    blocks = in_hops(mix)
     began = time.time()
     for turn in range(sys.maxsize):
         number, phase = divmod(turn, PHASES)

@@ -111,6 +111,10 @@ class Tap:
         return gaps
 
 
+def in_hops(sound):
+    return sound[: len(sound) // HOP * HOP].reshape(-1, HOP, *sound.shape[1:])
+
+
 def paced(audio, size=HOP, rate=RATE, speed=1):
     """(first sample, block), each when its last sample is due."""
     began = time.monotonic()
