@@ -1,4 +1,4 @@
-"""Every figure of speed and memory for one room, from one run of about a quarter of an hour.
+"""Every figure of speed and memory for one room, from one run of 5 to 15 minutes.
 
     python benchmarks/speed.py [--speech FOLDER] [--minutes 10]
 
