@@ -43,6 +43,7 @@ class Scripted:
         self.socket.bind(self.endpoint)
         self.endpoint = self.socket.last_endpoint.decode()
         self.talkers, self.names, self.merged = {}, {}, {}
+        self.sounds = {}  # by talker, what to send over and over instead of their hum
         self.health = {"status": "live", "mics": ["ok"] * 3}
         self.lock = threading.Lock()
         self._thread, self._running = None, False
@@ -95,7 +96,10 @@ class Scripted:
         stamp = {"sample": self.sample, "captured": self._began + self.sample / RATE}
         talkers = dict(self.talkers)
         for talker, speaking in talkers.items():
-            pcm = (hum(talker, self.sample, HOP) * speaking).tobytes()
+            sound = hum(talker, self.sample, HOP)
+            if talker in self.sounds:
+                sound = self.sounds[talker].take(self.sample + np.arange(HOP), mode="wrap")
+            pcm = (sound * speaking).tobytes()
             self.send("audio", talker, lose=talker in lose, pcm=pcm, **stamp)
         pcm = hum(rest, self.sample, HOP).tobytes()
         self.send("audio", "rest", lose="rest" in lose, pcm=pcm, talkers=list(talkers), **stamp)

@@ -2,6 +2,7 @@
 
 from rtbss_client.access import Keys, NoDaemonError
 from rtbss_client.audio.formats import WEBRTC_10MS, WEBRTC_20MS, Format
+from rtbss_client.audio.loudness import Leveller
 from rtbss_client.control import Control
 from rtbss_client.items import Block, Event, Item, State, Utterance
 from rtbss_client.protocol import Health, RefusedError, Talker
@@ -20,6 +21,7 @@ __all__ = [
     "Health",
     "Item",
     "Keys",
+    "Leveller",
     "NoDaemonError",
     "Recorder",
     "RefusedError",

@@ -13,6 +13,7 @@ import pytest
 import soundfile as sf
 from pyannote.database.util import load_rttm
 
+from meter import loudness, speech
 from rtbss_client.access import default_endpoint
 from scripted import HOP, RATE, REST, hum, hummers
 from service.live import until
@@ -124,6 +125,19 @@ def test_listen_pipes_wav(cli, room, who, expected):
     assert hummers(sound, rate) == expected
 
 
+def test_listen_pipes_raw_pcm_and_can_leave_the_level_alone(cli, room):
+    room.perform(lambda: room.play(25, {1: True, 2: True}))
+    pcm = cli("listen", 2, "--raw", "--no-level", text=False).stdout
+    assert np.array_equal(np.frombuffer(pcm, "<i2"), np.rint(hum(2, 0, 25 * HOP) * 32768))
+
+
+def test_listen_brings_a_faint_voice_to_an_ordinary_loudness(cli, room):
+    room.sounds = {1: speech(0, -48)}
+    room.perform(lambda: [(room.play(25, {1: True}), time.sleep(0.05)) for _ in range(20)])
+    sound, _ = sf.read(io.BytesIO(cli("listen", "--wav", text=False).stdout))
+    assert loudness(sound) == pytest.approx(-20, abs=2)
+
+
 def test_listen_follows_a_talker_who_is_merged(cli, room):
     room.perform(room.merge)
     sound, _ = sf.read(io.BytesIO(cli("listen", "3", "--wav", text=False).stdout))
@@ -175,7 +189,7 @@ def test_mic_offers_the_sum_and_the_slots_and_removes_them(spawn, cli, room):
     room.go_live({2: True, 3: True}, speed=1.002)
     with SoundCard(2) as card:
         before = devices(card)
-        process = spawn("mic", "--slots", 3, env=card.env, **PIPES)
+        process = spawn("mic", "--slots", 3, "--no-level", env=card.env, **PIPES)
         assert "rtbss_clean, rtbss_slot1, rtbss_slot2, rtbss_slot3" in process.stderr.readline()
         for name, talkers in {"clean": {2, 3}, "slot1": {2}, "slot2": {3}, "slot3": set()}.items():
             assert hears(card, f"rtbss_{name}", talkers)

@@ -1,4 +1,4 @@
-"""Where one voice can go: to a loudspeaker, or into a stream as WAV."""
+"""Where one voice can go: to a loudspeaker, or into a stream."""
 
 import fcntl
 import os
@@ -43,8 +43,8 @@ def play(blocks: Iterable[Block], device: str | None = None) -> None:
         sounddevice.sleep(300)  # ms, for what is still in hand
 
 
-def stream_wav(blocks: Iterable[Block], out: BinaryIO) -> None:
-    """Write the blocks' voices, summed, as 16-bit WAV.
+def stream(blocks: Iterable[Block], out: BinaryIO, *, header: bool) -> None:
+    """Write the blocks' voices, summed, as 16-bit PCM, which a `header` makes WAV.
 
     A file keeps gaps as silence, and gets its true length at the end. A pipe gets neither: its
     reader may be playing, and would stay late by every gap.
@@ -56,7 +56,8 @@ def stream_wav(blocks: Iterable[Block], out: BinaryIO) -> None:
         for block in blocks:
             if not rate:
                 rate = block.rate
-                out.write(wav.header(rate, None, wav.PCM16))
+                if header:
+                    out.write(wav.header(rate, None, wav.PCM16))
             if block.rate != rate:
                 raise ValueError(f"the room came back at {block.rate} Hz; fix one with --rate")
             if is_file:
@@ -64,6 +65,6 @@ def stream_wav(blocks: Iterable[Block], out: BinaryIO) -> None:
             out.write(pcm16(block.clean).astype(wav.PCM16).tobytes())
             out.flush()
     finally:
-        if is_file and rate:
+        if is_file and rate and header:
             samples = (out.tell() - start - wav.HEADER_BYTES) // wav.PCM16.itemsize
             os.pwrite(out.fileno(), wav.header(rate, max(samples, 0), wav.PCM16), start)

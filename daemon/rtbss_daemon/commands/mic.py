@@ -4,8 +4,10 @@ from typing import Any
 import click
 lazy import numpy as np
 
+from rtbss_daemon.commands.common.sound import level_option
 from rtbss_daemon.commands.common.subscribing import note, subscribes
 lazy from rtbss_client import Block, Subscriber
+lazy from rtbss_client.audio.loudness import levelled
 lazy from rtbss_client.audio.slots import Slots
 lazy from rtbss_client.audio.virtual_mics import VirtualMics
 
@@ -20,8 +22,9 @@ lazy from rtbss_client.audio.virtual_mics import VirtualMics
     help="How many microphones carry one talker each.",
 )
 @click.option("--name", default="rtbss", show_default=True, help="How their names start.")
+@level_option
 @subscribes()
-def mic(count: int, name: str, endpoints: list[str], options: dict[str, Any]) -> None:
+def mic(count: int, name: str, level: bool, endpoints: list[str], options: dict[str, Any]) -> None:
     """Offer the voices as microphones to other programs.
 
     One has all talkers without the rest, and each slot has one talker. Needs PulseAudio, or
@@ -30,7 +33,7 @@ def mic(count: int, name: str, endpoints: list[str], options: dict[str, Any]) ->
     slots = Slots(count)
     mics = VirtualMics(name, ["clean", *(f"slot{slot + 1}" for slot in range(count))])
     with Subscriber(*endpoints, forever=True, **options) as subscriber:
-        items = iter(subscriber)
+        items = levelled(subscriber) if level else iter(subscriber)
         first = next(items)  # without a daemon, no device ever appears
         with mics:
             note(f"Microphones: {', '.join(mics.sources)}. Ctrl-C removes them.")
