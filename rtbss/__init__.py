@@ -2,13 +2,14 @@
 
 from rtbss.array import MicArray
 from rtbss.errors import InputError
-from rtbss.results import Hop, State, Talker
+from rtbss.results import Hop, Memory, State, Talker
 from rtbss.settings import Seat, Settings
 lazy from rtbss.separator import Output, Separator  # numba, for programs that separate
 
 __all__ = [
     "Hop",
     "InputError",
+    "Memory",
     "MicArray",
     "Output",
     "Seat",

@@ -73,6 +73,7 @@ class Engine:
         talkers, people = self.roster.in_this_hop()
         rows = np.empty((1 + len(talkers), self.settings.hop), np.float32)
         _synthesise(self._box, people, rows)
+        self.roster.hush(talkers, rows[1:])
         return talkers, rows
 
     def take_in(self) -> None:
@@ -107,6 +108,12 @@ class Engine:
         """Say which sources are speech, and whose."""
         _listen(self._box)
         self.roster.update(self.time)
+
+    def restart(self, clusters: list[int]) -> None:
+        """These clusters have been given other places."""
+        for k in clusters:
+            self.stages.speech.restart(k)
+            self.stages.separation.restart(self.sources.clusters, k)
 
     def _add(self, direction: Floats) -> None:
         """Give what is heard from there a cluster: a new one, or that of a source that moved."""

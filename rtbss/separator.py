@@ -1,7 +1,8 @@
 """The engine for blocks of any length, at any rate."""
 
 import copy
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import ArrayLike
 from rtbss.array import MicArray
 from rtbss.engine import Engine, load_kernels
 from rtbss.errors import InputError
-from rtbss.results import Floats, Hop, Outputs, State, Talker
-from rtbss.settings import Settings, check_range
+from rtbss.results import Floats, Hop, Memory, Outputs, State, Talker
+from rtbss.settings import Seat, Settings, check_range
 from rtbss.signal.delay import Delay
 from rtbss.signal.resample import Resampler
 from rtbss.talkers.report import Report
@@ -103,7 +104,8 @@ class Separator:
     def state(self) -> State:
         report = self._engine.roster.report(self._engine.time)
         time = (self._taken + self._skipped) / self.rate
-        return State(time, report.heard(), report.talkers(), self._engine.faults)
+        sources = self._engine.sources.unowned()
+        return State(time, report.heard(), report.talkers(), self._engine.faults, sources)
 
     def fix_count(self, count: int | None) -> None:
         """Say how many talkers there are, or with None, let them be counted again."""
@@ -112,6 +114,27 @@ class Separator:
     def name(self, talker: int, name: str | None) -> None:
         """Report this name on a talker while the room remembers them. None takes it off."""
         self._engine.roster.name(talker, name)
+
+    def mute(self, talker: int, muted: bool = True) -> None:
+        """Silence a talker's voice while the room remembers them. It does not go to the rest."""
+        self._engine.roster.mute(talker, muted)
+
+    def set_seats(self, seats: Iterable[Seat]) -> None:
+        self.settings = self._engine.roster.settings = replace(self.settings, seats=tuple(seats))
+
+    def ignore(self, azimuths: Iterable[float]) -> None:
+        """Send the sound of these directions, and of no others, to the rest."""
+        self.settings = replace(self.settings, ignore=tuple(azimuths))
+        self._engine.restart(self._engine.sources.ignore(self.settings.ignore))
+
+    def remember(self) -> Memory:
+        """The room's people, with their voiceprints, for a later `Separator` to `recall`."""
+        return self._engine.roster.remember(self._engine.time)
+
+    def recall(self, memory: Memory, away: float = 0.0) -> None:
+        """Go on with the people of `away` seconds ago, in place of any that the room has."""
+        engine = self._engine
+        engine.restart(engine.roster.recall(memory.after(away, self.settings.memory), engine.time))
 
     def _keep_to(self, way: str) -> None:
         if self._fed_by not in ("", way):

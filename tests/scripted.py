@@ -59,8 +59,9 @@ class Scripted:
         self.pause()
         self._context.destroy(linger=0)
 
-    def restart(self):
+    def restart(self, same_people=False):
         with self.lock:
+            self.roster = self.roster if same_people else f"people of {time.time_ns()}"
             self.session, self.sample, self._seqs = str(time.time_ns()), 0, {}
             self._began = time.time()
 
@@ -73,7 +74,7 @@ class Scripted:
     def send(self, *parts, lose=False, **fields):
         topic = protocol.topic(self.room, *parts)
         seq = self._seqs[topic] = self._seqs.get(topic, -1) + 1
-        fields = {"session": self.session, "seq": seq, "rate": RATE} | fields
+        fields = {"session": self.session, "roster": self.roster, "seq": seq, "rate": RATE} | fields
         if not lose:
             self.socket.send_multipart([topic, protocol.pack(**fields)])
 

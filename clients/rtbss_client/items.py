@@ -38,7 +38,7 @@ class Block:
     """The same stretch of every voice and of the rest, from `sample` on.
 
     `captured` is the Unix time at which that sample met the mic. `lost` counts the samples that
-    went missing since the block before.
+    went missing since the block before. Ids mean the same people while `roster` stays the same.
     """
 
     endpoint: str
@@ -50,6 +50,7 @@ class Block:
     voices: dict[int, Samples] = field(repr=False)
     rest: Samples = field(repr=False)
     lost: int = 0
+    roster: str = ""
 
     @property
     def time(self) -> float:
@@ -86,7 +87,8 @@ class Event:
 
     `talker` is set for joined, merged, left, started and stopped, and `seconds` for lost. A talker
     who is merged turned out to be `into`, and their id then leaves. A daemon that has never
-    answered is silent with an empty `room`.
+    answered is silent with an empty `room`. `same_people` marks a restart that keeps the ids, and
+    the leaving that goes before it.
     """
 
     kind: Kind
@@ -96,6 +98,7 @@ class Event:
     talker: protocol.Talker | None = None
     seconds: float = 0.0
     into: protocol.Talker | None = None
+    same_people: bool = False
 
     def __str__(self) -> str:
         if not self.room:
@@ -107,7 +110,9 @@ class Event:
             "lost": f"lost {self.seconds:.3f} s from {self.time:.3f} s on",
             "silent": f"no word from the daemon at {self.endpoint}; still trying",
             "resumed": f"the daemon at {self.endpoint} answers again",
-            "restarted": "restarted, so time and talker ids start again",
+            "restarted": "restarted with the same people"
+            if self.same_people
+            else "restarted, so time and talker ids start again",
         }
         return f"{self.room}: {what.get(self.kind, self.kind)}"
 

@@ -48,6 +48,22 @@ class Talker(Map):
     level_db: float
     name: str | None = None
     merged: list[Count] = Field(default_factory=list)  # later ids that were this same person
+    counted: bool = True
+    muted: bool = False
+
+
+class Seat(Map):
+    """A name for whoever first sits at an azimuth."""
+
+    name: str
+    azimuth: float
+
+
+class Source(Map):
+    """Something that sounds now, and is nobody's voice."""
+
+    azimuth: float
+    level_db: float
 
 
 class Health(Map):
@@ -67,13 +83,21 @@ class Health(Map):
 
 
 class State(Map):
-    """A room after `time` seconds of input. With a new `session`, time, ids and seq start again."""
+    """A room after `time` seconds of input.
+
+    With a new `session`, time and seq start again. With a new `roster`, so do ids.
+    """
 
     session: Session
+    roster: Session = ""
     seq: Count
     time: Annotated[float, Field(ge=0)]
     count: Count
     talkers: list[Talker]
+    sources: list[Source] = []
+    seats: list[Seat] = []
+    ignored: list[float] = []  # azimuths
+    count_window: float = 10.0  # s
     rate: Rate  # of the room's audio topics
     mics: list[Annotated[list[float], Field(min_length=3, max_length=3)]]  # (x, y, z) in metres
     health: Health
@@ -105,6 +129,7 @@ class Audio(Samples):
 
     seq: Count
     talkers: list[int] = Field(default_factory=list)  # in the rest: whose voices this hop had
+    roster: Session = ""  # in the rest
 
 
 class Mics(Samples):

@@ -12,8 +12,8 @@ from rtbss_client.recording import Recording, check_folder
 class Recorder:
     """Give it every item of one room. The files start at the first block, and gaps are silence.
 
-    After a restart the room's ids start again, and would put two people in one file. So they are
-    numbered on from the highest so far, and the clock says how long the room was away.
+    After a restart the clock says how long the room was away. With a new roster the ids start
+    again, and would put two people in one file, so they are numbered on from the highest so far.
     """
 
     def __init__(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
@@ -22,7 +22,8 @@ class Recorder:
         self.recording: Recording | None = None  # nothing is touched until there is audio
         self._session: tuple[str, str, str] | None = None
         self._shift = 0  # samples from the session's timeline to the files'
-        self._ids = 0  # added to the session's ids
+        self._roster = ""
+        self._ids = 0  # added to the roster's ids
         self._captured = 0.0  # the Unix time at which the files end
         self._early: State | None = None  # the latest state before its session's first block
 
@@ -67,9 +68,12 @@ class Recorder:
         self._session = _session(block)
         away = max(0, round((block.captured - self._captured) * block.rate))
         self._shift = recording.length + away - block.sample
-        self._ids = max(recording.talkers, default=0)
-        if self._ids:
-            log.warning("from here on, the room's talker 1 is saved as talker %d", self._ids + 1)
+        if (roster := block.roster or block.session) != self._roster:
+            self._roster, self._ids = roster, max(recording.talkers, default=0)
+            if self._ids:
+                log.warning(
+                    "from here on, the room's talker 1 is saved as talker %d", self._ids + 1
+                )
         if self._early:
             self._add_state(self._early)
 

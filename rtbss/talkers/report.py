@@ -1,9 +1,9 @@
 """The room at one moment, put in users' terms only when they ask."""
 
-import math
 from typing import NamedTuple
 
 from rtbss.location.directions import Directions, degrees_apart
+from rtbss.location.sources import decibels
 from rtbss.results import Talker
 from rtbss.settings import Seat, Settings
 from rtbss.talkers.people import People
@@ -19,32 +19,38 @@ class Report(NamedTuple):
     members: dict[int, int]  # id to row
     names: dict[int, str]
     merged: dict[int, tuple[int, ...]]
+    muted: frozenset[int]
     told: int | None
     directions: Directions
     settings: Settings
 
     def heard(self) -> int:
         """The count."""
-        since = self.time - self.settings.count_window
-        times = self.people["heard"].tolist()
-        return self.told or sum(times[k] > since for k in self.members.values())
+        return self.told or len(self._counted())
 
     def talkers(self) -> tuple[Talker, ...]:
         levels, speaking = self.people["level"].tolist(), self.people["speaking"].tolist()
-        azimuths, names = self._azimuths("bearing"), self.names
+        azimuths, names, counted = self._azimuths("bearing"), self.names, self._counted()
         if self.settings.seats:
             names = _seated(self.settings.seats, self._azimuths("seat")) | names
         return tuple(
             Talker(
                 talker,
                 round(azimuths[talker], 1) % 360,
-                speaking[row],
-                round(10 * math.log10(levels[row] + 1e-12), 1),
+                speaking[row] and talker not in self.muted,
+                decibels(levels[row]),
                 names.get(talker),
                 self.merged.get(talker, ()),
+                talker in counted,
+                talker in self.muted,
             )
             for talker, row in self.members.items()
         )
+
+    def _counted(self) -> set[int]:
+        """A count that the user has fixed takes in everyone."""
+        since, times = self.time - self.settings.count_window, self.people["heard"].tolist()
+        return {talker for talker, row in self.members.items() if self.told or times[row] > since}
 
     def _azimuths(self, field: str) -> dict[int, float]:
         bearings, sides = self.people[field].tolist(), self.people["side"].tolist()

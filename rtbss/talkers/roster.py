@@ -1,6 +1,7 @@
 """Who the room remembers: ids, names, and which row of the people is whose."""
 
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ from rtbss.errors import InputError
 from rtbss.kernels.state import Box
 from rtbss.location.directions import Directions
 from rtbss.location.sources import SILENT_TIME, Sources
-from rtbss.results import Indices
+from rtbss.results import Floats, Indices, Memory
 from rtbss.settings import Settings
-from rtbss.talkers import owners
+from rtbss.talkers import memory, owners
 from rtbss.talkers.identity import Identity
 from rtbss.talkers.owners import News
 from rtbss.talkers.people import PERSON
@@ -30,17 +31,21 @@ class Roster:
         self.people = self.identity.people
         self.talkers: dict[int, int] = {}  # id to row, oldest first
         self.told = settings.talkers
-        self._settings, self._sources, self._box = settings, sources, Box(self.identity)
+        self.settings, self._sources, self._box = settings, sources, Box(self.identity)
+        self._weights = weights
         self._names: dict[int, str] = {}
         self._merged: dict[int, tuple[int, ...]] = {}
+        self._muted: frozenset[int] = frozenset()
+        self._hushed = self._muted  # in the last hop
+        self._unheard: list[int] = []  # the rows of people who came back without a voiceprint
         self._last_id, self._expired = 0, 0.0
         self._before: dict[int, int] = {}  # the talkers of the last hop
         self._list()
 
     def report(self, time: float) -> Report:
         people = np.frombuffer(self.people.tobytes(), PERSON)  # many times faster than copy()
-        known = self.talkers.copy(), self._names.copy(), self._merged.copy(), self.told
-        return Report(time, people, *known, self._sources.directions, self._settings)
+        known = self.talkers.copy(), self._names.copy(), self._merged.copy(), self._muted
+        return Report(time, people, *known, self.told, self._sources.directions, self.settings)
 
     def in_this_hop(self) -> tuple[tuple[int, ...], Indices]:
         """Ids and rows. Whoever was just forgotten has a last hop, for their voice to fade."""
@@ -49,6 +54,16 @@ class Roster:
             talkers, self._before = talkers | self.talkers, self.talkers.copy()
             rows = np.array(list(talkers.values()), np.intp)
         return tuple(talkers), rows
+
+    def hush(self, talkers: tuple[int, ...], voices: Floats) -> None:
+        """Silence a hop of those who are muted. A change takes a hop, so that it does not click."""
+        if self._muted or self._hushed:
+            for talker, voice in zip(talkers, voices, strict=True):
+                before = talker not in self._hushed
+                now = talker not in self._muted and (before or talker in self.talkers)
+                if not (before and now):
+                    voice *= np.linspace(before, now, len(voice), dtype=np.float32)
+            self._hushed = self._muted
 
     def update(self, time: float) -> None:
         """Give the sources to their people, and see to whoever is new, known twice, or gone."""
@@ -66,8 +81,52 @@ class Roster:
         if time > self._expired + EXPIRY_TIME:
             self._expired, heard = time, self.people["heard"].tolist()
             for talker, row in list(self.talkers.items()):
-                if time - heard[row] > self._settings.memory:
+                if time - heard[row] > self.settings.memory:
                     self._forget(talker)
+        if self._unheard:
+            self._unheard = memory.trust_places(self.identity, self._unheard)
+
+    def remember(self, time: float) -> Memory:
+        people = (
+            replace(
+                memory.describe(self.identity, self._sources.directions, row, talker, time),
+                name=self._names.get(talker),
+                merged=self._merged.get(talker, ()),
+                muted=talker in self._muted,
+            )
+            for talker, row in self.talkers.items()
+        )
+        model = memory.voice_model(self._weights)
+        return Memory(people=tuple(people), last_id=self._last_id, voice_model=model)
+
+    def recall(self, past: Memory, time: float) -> list[int]:
+        """Have these people and no others, and return the clusters that they are given."""
+        for talker in list(self.talkers):
+            self._forget(talker)
+        for k in self._sources.found.tolist():
+            self._sources.drop(k)
+        people = sorted(past.people, key=lambda each: (each.name is None, each.silent_for))
+        people = sorted(people[: self.told or self.settings.max_talkers], key=lambda each: each.id)
+        quiet = min((each.silent_for for each in people), default=0)
+        directions, clusters = self._sources.directions, []
+        for person in people:
+            if past.voice_model != memory.voice_model(self._weights):
+                person = replace(person, voiceprint=())
+            self.talkers[person.id] = row = self._free.popleft()
+            memory.bring_back(self.identity, directions, row, person, time, quiet)
+            self._merged[person.id] = person.merged
+            self.name(person.id, person.name)
+            self.mute(person.id, person.muted)
+            direction = directions.direction(person.azimuth)
+            if person.in_place and (k := self._sources.add(direction, time - person.silent_for)):
+                self.identity.restart(k)
+                memory.seat(self.identity, row, k)
+                clusters.append(k)
+        self._last_id, self._hushed = max(self._last_id, past.last_id), self._muted
+        self._unheard = memory.trust_places(self.identity, list(self.talkers.values()))
+        self._before = self.talkers.copy()
+        self._list()
+        return clusters
 
     def place_on(self, directions: Directions) -> None:
         """Carry everyone, and the sources, over to the directions of another set of mics."""
@@ -85,24 +144,32 @@ class Roster:
 
     def fix_count(self, count: int | None) -> None:
         if count is not None:
-            self._settings.check_count(count)
+            self.settings.check_count(count)
             while len(self.talkers) > count:
                 self._forget(self._least_missed())
         self.told = count
         self._list()
 
     def name(self, talker: int, name: str | None) -> None:
-        if talker not in self.talkers:
-            raise InputError(f"there is no talker {talker}; use one of {list(self.talkers)}")
-        self._names.pop(talker, None)
+        self._names.pop(self._known(talker), None)
         if name is not None:
             self._names[talker] = name
 
+    def mute(self, talker: int, muted: bool) -> None:
+        self._muted -= {self._known(talker)}
+        if muted:
+            self._muted |= {talker}
+
+    def _known(self, talker: int) -> int:
+        if talker not in self.talkers:
+            raise InputError(f"there is no talker {talker}; use one of {list(self.talkers)}")
+        return talker
+
     def _admit(self, k: int, time: float) -> None:
         """Give cluster k's voice an id. In a full room the longest silent gives way, if any is."""
-        if len(self.talkers) >= (self.told or self._settings.max_talkers):
+        if len(self.talkers) >= (self.told or self.settings.max_talkers):
             oldest = min(self.talkers, key=self._last_heard)
-            patience = self._settings.count_window if self.told else SILENT_TIME
+            patience = self.settings.count_window if self.told else SILENT_TIME
             if time - self._last_heard(oldest) < patience:
                 return
             self._forget(oldest)
@@ -115,6 +182,8 @@ class Roster:
         """One person has two ids, and keeps their first."""
         if newer in self._names:
             self._names.setdefault(older, self._names[newer])
+        if newer in self._muted:
+            self._muted |= {older}
         merged = *self._merged.get(older, ()), newer, *self._merged.get(newer, ())
         self._merged[older] = tuple(sorted(merged)[-MOST_MERGED:])
         self.identity.merge(self.talkers[older], self.talkers[newer])
@@ -125,6 +194,8 @@ class Roster:
         self._free.append(row)
         self._names.pop(talker, None)
         self._merged.pop(talker, None)
+        self._muted -= {talker}
+        self._unheard = [other for other in self._unheard if other != row]
         self._list()
 
     def _least_missed(self) -> int:

@@ -1,6 +1,8 @@
 """One room's messages, turned into states, aligned blocks and events."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from rtbss_client.items import Block, Event, Item, Kind, State
 from rtbss_client.protocol import Audio, ProtocolError, Talker
 
 MOST_VOICES = 64  # in a hop; far more than a room remembers, so only nonsense is refused
+SEAMLESS = 0.05  # s; the clocks tell no shorter gap across a restart
 
 
 class Assembler:
@@ -16,6 +19,9 @@ class Assembler:
 
     def __init__(self, endpoint: str, name: str, audio: bool) -> None:
         self.endpoint, self.name, self._audio = endpoint, name, audio
+        self._voices: dict[int, Audio] = {}
+        self._roster = ""
+        self._captured: float | None = None  # the Unix time at which these people's audio ends
         self._start(None)
 
     def _start(self, session: str | None) -> None:
@@ -23,24 +29,27 @@ class Assembler:
         self._session = session
         self._state: protocol.State | None = None
         self._talkers: dict[int, Talker] = {}
-        self._voices: dict[int, Audio] = {}
         self._end: int | None = None  # the sample after the last block
 
     def take(self, talker: int | None, body: protocol.State | Audio) -> Iterator[Item]:
         """What follows from a message. One that cannot be right raises `ProtocolError`."""
-        if body.session != self._session:
-            if self._session is not None:
-                yield from self._changes([])
-                yield self.event("restarted")
-            self._start(body.session)
-        if isinstance(body, protocol.State):
-            yield from self._take_state(body)
-        elif talker is None:
-            yield from self._close_hop(body)
-        else:
+        if talker is not None and isinstance(body, Audio):
             if len(self._voices) >= MOST_VOICES:
                 self._voices.clear()
             self._voices[talker] = body
+            return
+        if body.session != self._session:
+            roster = body.roster or body.session
+            same = roster == self._roster
+            if self._session is not None:
+                for event in (*self._changes([]), self.event("restarted")):
+                    yield replace(event, same_people=same)
+            self._roster, self._captured = roster, self._captured if same else None
+            self._start(body.session)
+        if isinstance(body, protocol.State):
+            yield from self._take_state(body)
+        else:
+            yield from self._close_hop(body)
 
     def event(
         self,
@@ -68,7 +77,8 @@ class Assembler:
         if self._state and state.seq > self._state.seq + 1 and not self._audio:
             yield self.event("lost", seconds=state.time - self._state.time)
         self._state = state
-        yield State.model_construct(endpoint=self.endpoint, room=self.name, **vars(state))
+        fields: dict[str, Any] = vars(state) | {"roster": self._roster}
+        yield State.model_construct(endpoint=self.endpoint, room=self.name, **fields)
         if state.health.status != "ended":
             yield from self._changes(state.talkers)
         elif not self.ended:
@@ -96,7 +106,8 @@ class Assembler:
         voices = {
             talker: voice.pcm
             for talker, voice in self._voices.items()
-            if (voice.sample, len(voice.pcm)) == (rest.sample, len(rest.pcm))
+            if voice.session == rest.session
+            and (voice.sample, len(voice.pcm)) == (rest.sample, len(rest.pcm))
         }
         self._voices = {}
         if not voices.keys() >= set(rest.talkers):
@@ -110,6 +121,8 @@ class Assembler:
         rows = samples.reshape(1 + len(voices), -1)
         if lost := rest.sample - end:
             yield self.event("lost", time=end / rest.rate, seconds=lost / rest.rate)
+        elif self._end is None and self._captured and rest.captured - self._captured > SEAMLESS:
+            yield self.event("lost", time=0.0, seconds=rest.captured - self._captured)
         block = Block(
             endpoint=self.endpoint,
             room=self.name,
@@ -120,6 +133,7 @@ class Assembler:
             voices=dict(zip(voices, rows[1:], strict=True)),
             rest=rows[0],
             lost=lost,
+            roster=self._roster,
         )
-        self._end = block.end
+        self._end, self._captured = block.end, rest.captured + len(block.rest) / rest.rate
         yield block

@@ -10,6 +10,7 @@ from rtbss_client.protocol import Health, pack, send, topic
 from rtbss_daemon.config.service import RoomConfig
 from rtbss_daemon.endpoints.sockets import Sockets
 from rtbss_daemon.endpoints.subscriptions import Subscriptions
+from rtbss_daemon.rooms.session import layout
 
 # A subscriber's queue has to hold what the engines send when they catch up, and no more.
 QUEUE, QUEUE_PER_ROOM = 500, 100  # messages
@@ -52,6 +53,8 @@ class Publisher:
             "time": 0.0,
             "count": 0,
             "talkers": [],
+            "sources": [],
+            **layout(config.settings),
             "rate": config.settings.engine_rate,
             "mics": mics,
             "health": Health(mics=["ok"] * len(mics), restarts=restarts).model_dump(),

@@ -18,11 +18,22 @@ from rtbss_daemon.check.watch import LiveWatch
 from rtbss_daemon.config.service import RoomConfig
 from rtbss_daemon.sources.buffer import RawBlock
 
+FOREVER = 1e9  # s; a map holds no infinity
+
 log = logging.getLogger(__name__)
 
 
 def new_id() -> str:
     return secrets.token_hex(6)
+
+
+def layout(settings: rtbss.Settings) -> dict[str, Any]:
+    """The keys of a state that come from the settings."""
+    return {
+        "seats": [vars(seat) for seat in settings.seats],
+        "ignored": settings.ignore,
+        "count_window": min(settings.count_window, FOREVER),
+    }
 
 
 class Session:
@@ -94,6 +105,8 @@ class Session:
             "time": min(state.time, self.taken / self.rate),
             "count": state.count,
             "talkers": [talker._asdict() for talker in state.talkers],
+            "sources": [source._asdict() for source in state.sources],
+            **layout(self.separator.settings),
             "health": {
                 "status": status,
                 "detail": detail,
