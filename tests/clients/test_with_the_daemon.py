@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[2]
 RTBSS = [sys.executable, "-m", "rtbss_daemon"]
 PAGES = (ROOT / "docs/clients.md").read_text() + (ROOT / "README.md").read_text()
 MANUAL = re.findall(r"```python\n(.*?)```", PAGES, re.S)
-PRINTED = "talker 2 peaks at", "main: talker 2 started", "1920", r"talker 2: \d", r"\[1, 2]"
+PRINTED = "talker 2 peaks at", "main: talker 2 started", "1920", r"0\.[3-7]"
+PRINTED += r"talker 2: \d", r"\[1, 2]"
 AZIMUTHS = 40, 160
 
 
@@ -48,7 +49,7 @@ def run(tmp_path_factory, node):
     quiet = np.random.default_rng(0).standard_normal((8192, 3), np.float32) * mix[:1000].std()
     clients = {
         "record": [*RTBSS, "record", "--out", folder / "recording"],
-        "listen": [*RTBSS, "listen", "--wav"],
+        "listen": [*RTBSS, "listen", "--wav", "--no-level"],
         **{f"manual-{n}": [sys.executable, "-uc", code] for n, code in enumerate(MANUAL)},
         **({"node": node} if node else {}),
     }
