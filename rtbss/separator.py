@@ -110,6 +110,7 @@ class Separator:
     def fix_count(self, count: int | None) -> None:
         """Say how many talkers there are, or with None, let them be counted again."""
         self._engine.roster.fix_count(count)
+        self.settings = replace(self.settings, talkers=count)
 
     def name(self, talker: int, name: str | None) -> None:
         """Report this name on a talker while the room remembers them. None takes it off."""

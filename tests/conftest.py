@@ -25,6 +25,7 @@ def runtime_folder(monkeypatch):
     """Keep tests away from a daemon of the user's. Its path is short, as a socket's has to be."""
     with tempfile.TemporaryDirectory(prefix="rtbss-") as folder:
         monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
+        monkeypatch.setenv("XDG_STATE_HOME", f"{folder}/state")
         yield folder
 
 

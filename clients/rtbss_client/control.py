@@ -1,5 +1,6 @@
 """Requests to a daemon's control endpoint."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import zmq
@@ -36,8 +37,22 @@ class Control:
         """Say how many talkers there are, or with None let the room count them."""
         self._ask("count", room=room, count=count)
 
+    def mute(self, room: str, talker: int, muted: bool = True) -> None:
+        self._ask("mute", room=room, talker=talker, muted=muted)
+
+    def set_seats(
+        self, room: str, seats: Mapping[str, float] | Iterable[tuple[str, float]]
+    ) -> None:
+        """Replace the seats with these names and azimuths."""
+        pairs = seats.items() if isinstance(seats, Mapping) else seats
+        self._ask("seats", room=room, seats=[{"name": n, "azimuth": float(at)} for n, at in pairs])
+
+    def ignore(self, room: str, azimuths: Iterable[float]) -> None:
+        """Replace the directions whose sound goes to the rest."""
+        self._ask("ignore", room=room, azimuths=list(map(float, azimuths)))
+
     def reset(self, room: str) -> None:
-        """Forget the talkers, and start a new session."""
+        """Forget the talkers, erase what is saved of them, and start a new session."""
         self._ask("reset", room=room)
 
     def _ask(self, request: str, **fields: Any) -> Reply:

@@ -22,6 +22,7 @@ MORE = int(zmq.SNDMORE)
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Rate = Annotated[int, Field(ge=8000, le=192_000)]
 Session = Annotated[str, Field(max_length=64)]
+Name = Annotated[str, Field(max_length=200)]
 Status = Literal["starting", "live", "waiting", "failed", "ended"]
 
 
@@ -97,7 +98,8 @@ class State(Map):
     sources: list[Source] = []
     seats: list[Seat] = []
     ignored: list[float] = []  # azimuths
-    count_window: float = 10.0  # s
+    count_window: float | None = None  # s
+    count_fixed: bool = False
     rate: Rate  # of the room's audio topics
     mics: list[Annotated[list[float], Field(min_length=3, max_length=3)]]  # (x, y, z) in metres
     health: Health
@@ -142,15 +144,22 @@ class Playback(Samples):
     """To the daemon: a block of what a room's loudspeaker plays."""
 
 
+class NewSeat(Seat):
+    name: Name
+
+
 class Request(Map):
     """To the control endpoint."""
 
-    request: Literal["list", "add", "remove", "name", "count", "reset"]
+    request: Literal["list", "add", "remove", "name", "mute", "count", "seats", "ignore", "reset"]
     room: str = ""
     config: dict[str, Any] = {}
     talker: Count = 0
-    name: Annotated[str, Field(max_length=200)] | None = None
+    name: Name | None = None
+    muted: bool = True
     count: Count | None = None
+    seats: Annotated[list[NewSeat], Field(max_length=64)] = []
+    azimuths: Annotated[list[float], Field(max_length=64)] = []
 
 
 class Reply(Map):

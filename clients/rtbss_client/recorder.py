@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rtbss_client.items import Block, Event, Item, State
 from rtbss_client.receive.feed import log
@@ -16,8 +16,11 @@ class Recorder:
     again, and would put two people in one file, so they are numbered on from the highest so far.
     """
 
-    def __init__(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
-        self.folder, self._overwrite = Path(folder), overwrite
+    def __init__(
+        self, folder: str | PathLike[str], *, overwrite: bool = False, **options: Any
+    ) -> None:
+        """`options` are those of a `Recording`."""
+        self.folder, self._options = Path(folder), options | {"overwrite": overwrite}
         check_folder(self.folder, overwrite=overwrite)
         self.recording: Recording | None = None  # nothing is touched until there is audio
         self._session: tuple[str, str, str] | None = None
@@ -47,9 +50,7 @@ class Recorder:
 
     def _add_block(self, block: Block) -> None:
         if self.recording is None:
-            self.recording = Recording(
-                self.folder, block.rate, name=block.room, overwrite=self._overwrite
-            )
+            self.recording = Recording(self.folder, block.rate, name=block.room, **self._options)
             self._captured = block.captured
         if _session(block) != self._session:
             self._begin(self.recording, block)

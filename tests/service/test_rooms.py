@@ -74,7 +74,7 @@ def test_rooms_share_an_endpoint_and_fail_alone(serve_config, tap, hiss, pair, t
     remote_worker.kill()
     after, _ = tap.wait("a b", status="waiting", where=lambda state: state.health.restarts == 1)
     assert after.session != before.session
-    assert after.talkers == []
+    assert (after.roster, [each.name for each in after.talkers]) == (before.roster, ["Window"])
     tap.ended("broken")
     assert len({state.session for state in tap.states("Süd")}) == 1
     assert not tap.gaps()

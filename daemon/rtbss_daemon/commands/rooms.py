@@ -41,7 +41,10 @@ def list_(control: Control, as_json: bool) -> None:
     )
     for room, state in states.items():
         health = state.health
-        talkers = (f"{each.id} {each.name or ''}".strip() for each in state.talkers)
+        talkers = (
+            f"{each.id} {each.name or ''}".strip() + " (muted)" * each.muted
+            for each in state.talkers
+        )
         trouble = [f"mic {mic}: {word}" for mic, word in enumerate(health.mics) if word != "ok"]
         trouble += [health.detail, health.array, health.saving]
         trouble += [f"{health.dropped:.1f} s dropped" * bool(health.dropped)]
@@ -91,6 +94,44 @@ def name(control: Control, room: str, talker: int, name: str | None) -> None:
 def count(control: Control, room: str, count: int | None) -> None:
     """Fix the number of talkers. Without COUNT, free it."""
     control.fix_count(room, count)
+
+
+@rooms.command()
+@click.argument("room")
+@click.argument("talker", type=click.IntRange(1, 10**9))
+@click.pass_obj
+def mute(control: Control, room: str, talker: int) -> None:
+    """Silence a talker's voice."""
+    control.mute(room, talker)
+
+
+@rooms.command()
+@click.argument("room")
+@click.argument("talker", type=click.IntRange(1, 10**9))
+@click.pass_obj
+def unmute(control: Control, room: str, talker: int) -> None:
+    """Let a muted talker be heard again."""
+    control.mute(room, talker, False)
+
+
+@rooms.command()
+@click.argument("room")
+@click.option(
+    "--seat", "seats", type=(str, float), multiple=True, metavar="NAME AZIMUTH", help="Repeatable."
+)
+@click.pass_obj
+def seats(control: Control, room: str, seats: tuple[tuple[str, float], ...]) -> None:
+    """Replace a room's seats. Without --seat, it has none."""
+    control.set_seats(room, seats)
+
+
+@rooms.command()
+@click.argument("room")
+@click.argument("azimuths", type=float, nargs=-1)
+@click.pass_obj
+def ignore(control: Control, room: str, azimuths: tuple[float, ...]) -> None:
+    """Replace the ignored directions. Without AZIMUTHS, it has none."""
+    control.ignore(room, azimuths)
 
 
 @rooms.command()

@@ -35,6 +35,8 @@ lazy from rtbss_daemon.service.server import Server
 @click.option("--allow", metavar="FILE", multiple=True, help="A listener's .key file. Repeatable.")
 @click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics, on loopback.")
 @click.option("--save-mics", metavar="DIR", help="Save the raw mics there, to replay them.")
+@click.option("--state", metavar="DIR", help="Keep the room's people there.  [default: private]")
+@click.option("--no-state", is_flag=True, help="Save no people, so that a restart forgets them.")
 @settings_options
 @click.option("--config", "path", type=Path, metavar="FILE", help="Serve the rooms of this file.")
 @click.option("--wait", is_flag=True, help="Start when the first subscriber has come.")
@@ -93,6 +95,8 @@ def _one_room(
     allow: tuple[str, ...],
     metrics: str | None,
     save_mics: str | None,
+    state: str | None,
+    no_state: bool,
     **settings: Any,
 ) -> dict[str, Any]:
     """The configuration that the options stand for."""
@@ -102,6 +106,8 @@ def _one_room(
         )
     if bool(key) != bool(allow):
         raise click.UsageError("--key and --allow go together; give both")
+    if state and no_state:
+        raise click.UsageError("--state and --no-state contradict each other; give one")
     load_array(array)  # refused here, a message names no key of a configuration
     if endpoint:
         is_local(endpoint)
@@ -120,5 +126,6 @@ def _one_room(
         "keys": key and {"daemon": key, "listen": allow},
         "workers": 0,
         "max_rooms": 1,
+        "state": state or not no_state,
         "rooms": {"main": {name: value for name, value in room.items() if value}},
     }

@@ -37,6 +37,12 @@ def _array(value: object, info: ValidationInfo) -> Array:
     return validate(value, ArrayFile).array()
 
 
+def _state(value: object, info: ValidationInfo) -> Path | bool:
+    if not isinstance(value, str | bool):
+        raise InputError("write the path of a folder, or false to save nothing")
+    return value if isinstance(value, bool) else locate(value, _folder(info))
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -147,7 +153,13 @@ class Config(Table):
     allow: Allow = Allow()
     workers: Annotated[int, Field(ge=0, le=MOST_ROOMS)] = CORES
     max_rooms: Annotated[int, Field(ge=1, le=MOST_ROOMS)] = 64
+    state: Annotated[Any, PlainValidator(_state)] = True  # a folder, or whether to use the default
     rooms: dict[str, RoomConfig] = {}
+
+    def requested(self, table: dict[str, Any], folder: Path) -> RoomConfig:
+        """The room that a request describes, if it is allowed."""
+        self.allow.check(table)
+        return validate(table, RoomConfig, folder=folder)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

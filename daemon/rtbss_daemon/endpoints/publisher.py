@@ -44,11 +44,14 @@ class Publisher:
         self._rejected: dict[str, int] = {}
         self._quiet: dict[str, int] = {}  # ticks since a room's last news
 
-    def begin(self, room: str, config: RoomConfig, session: str, restarts: int) -> None:
+    def begin(
+        self, room: str, config: RoomConfig, session: str, restarts: int, roster: str = ""
+    ) -> None:
         mics = config.array.mics.positions.tolist()
         self._rejected.setdefault(room, 0)
         self.states[room] = {
             "session": session,
+            "roster": roster or session,
             "seq": -1,
             "time": 0.0,
             "count": 0,

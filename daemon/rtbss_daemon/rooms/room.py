@@ -1,6 +1,5 @@
 """A room takes blocks through the engine to the publisher. `local` and `remote` feed it."""
 
-import dataclasses
 import gc
 import logging
 import threading
@@ -10,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from rtbss import InputError
+from rtbss import InputError, Seat
 from rtbss_client.protocol import Mics, Playback, ProtocolError, Status, unpack
 from rtbss_daemon.config.service import RoomConfig
 from rtbss_daemon.errors import explain
 from rtbss_daemon.rooms.rawmics import RawMics
+from rtbss_daemon.rooms.saved import Adjustable, Saved
 from rtbss_daemon.rooms.session import Session
 from rtbss_daemon.sources.buffer import RawBlock
 from rtbss_daemon.sources.playback import PlaybackLine
@@ -23,6 +23,7 @@ lazy from rtbss.signal import resample
 
 STATE_EVERY = 0.1  # s, at most
 LONGEST_BLOCK = 0.5  # s
+REVIEW_EVERY = 1.0  # s between looks at whether the people need saving
 
 # A process gives its rooms one core. Taking turns is cheaper than their fighting over the GIL.
 LOCK = threading.Lock()
@@ -49,7 +50,7 @@ class Room:
     """Call its methods with the `LOCK`. Whatever can take long, it does in a thread without.
 
     `emit(kind, ...)` gets "publish" with a state and audio frames, "reply", "rejected",
-    "keep" with what a later run gets as `kept`, and last "finished".
+    "keep" and "save" with what a later run gets as `kept` and `saved`, and last "finished".
     """
 
     _session: Session  # from the first `_load` on
@@ -61,9 +62,10 @@ class Room:
         session: str,
         emit: Callable[..., None],
         kept: dict[str, Any],
+        saved: Saved,
     ) -> None:
         self._name, self._config, self._emit, self._kept = name, config, emit, dict(kept)
-        self._next_session = session
+        self._next_session, self._saved, self._reviewed = session, saved, 0.0
         self._rate = 0  # of the session; 0 while a new one is wanted or loads
         self._state_at = 0.0  # the session's sample by which a state is due
         self._playback = PlaybackLine() if config.playback else None
@@ -80,6 +82,20 @@ class Room:
 
     def tick(self) -> None:
         """Called a few times a second."""
+
+    def save(self, *, always: bool = True) -> None:
+        """Hand on the room as it is now. The people of a file are not kept."""
+        if self._stopped:
+            return
+        if self._rate and not self._config.input:
+            memory, now = self._session.separator.remember(), self._session.now
+            self._reviewed = now
+            if not always and not self._saved.lags(memory, now):
+                return
+            self._saved = self._saved.but(memory=memory, time=now)
+        elif not always:
+            return
+        self._emit("save", self._saved.text())
 
     def stop(self) -> None:
         self._stopped = True
@@ -98,6 +114,7 @@ class Room:
         refusal: str | None = "the room failed; see its state"
         try:
             self._obey(request, *arguments)
+            self.save()
             refusal = None
         except InputError as error:
             refusal = str(error)
@@ -126,7 +143,10 @@ class Room:
         session = self._session
         talkers = session.talkers
         frames = session.take(block, self._playback.read(block) if self._playback else None)
-        if session.taken + block.length > self._state_at or session.talkers is not talkers:
+        changed = session.talkers is not talkers
+        if changed or abs(session.now - self._reviewed) > REVIEW_EVERY:
+            self.save(always=False)
+        if changed or session.taken + block.length > self._state_at:
             self._state_at = session.taken + STATE_EVERY * block.rate
             self._emit("publish", self._state("live"), frames)
         elif frames:
@@ -141,13 +161,23 @@ class Room:
     def _obey(self, request: str, *arguments: Any) -> None:
         if request == "reset":
             self._rate, (self._next_session,) = 0, arguments
-        elif not self._rate:
+            self._saved = self._saved.forgotten()
+            return
+        if not self._rate:
             raise InputError(f"the room {self._name!r} is starting; ask again in a moment")
-        elif request == "name":
-            self._session.separator.name(*arguments)
-        else:
-            self._session.separator.fix_count(*arguments)
-            self._keep(talkers=arguments[0])
+        separator = self._session.separator
+        match request:
+            case "name":
+                separator.name(*arguments)
+            case "mute":
+                separator.mute(*arguments)
+            case "count":
+                separator.fix_count(*arguments)
+            case "seats":
+                separator.set_seats(Seat(*seat) for seat in arguments)
+            case "ignore":
+                separator.ignore(arguments)
+        self._saved = self._saved.but(adjusted=Adjustable.of(separator.settings))
 
     def _keep(self, **what: Any) -> None:
         self._kept |= what
@@ -169,15 +199,14 @@ class Room:
         threading.Thread(target=run, name=self._name, daemon=True).start()
 
     def _load(self, rate: int) -> None:
-        """Start the engine afresh, without the `LOCK`.
+        """Start a new engine with the saved people, without the `LOCK`.
 
         Another rate needs a new session, once the last one has had sound.
         """
         with LOCK:
-            self._rate, settings = 0, self._config.settings
-            settings = dataclasses.replace(
-                settings, talkers=self._kept.get("talkers", settings.talkers)
-            )
+            if self._rate:
+                self.save()
+            self._rate, settings = 0, self._saved.applied(self._config.settings)
             config = self._config.model_copy(update={"settings": settings})
         with _loading():
             if not jit.is_cached():
@@ -189,4 +218,5 @@ class Room:
         with LOCK:
             if self._next_session or not self._session.taken:
                 session.id = self._next_session or self._session.id
+            session.recall(self._saved)
             self._session, self._next_session, self._rate, self._state_at = session, "", rate, 0

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,15 +15,12 @@ from rtbss.results import Floats
 from rtbss_client.protocol import VERSION, Status, topic
 from rtbss_daemon.check.watch import LiveWatch
 from rtbss_daemon.config.service import RoomConfig
+from rtbss_daemon.rooms.saved import Saved, new_id
 from rtbss_daemon.sources.buffer import RawBlock
 
 FOREVER = 1e9  # s; a map holds no infinity
 
 log = logging.getLogger(__name__)
-
-
-def new_id() -> str:
-    return secrets.token_hex(6)
 
 
 def layout(settings: rtbss.Settings) -> dict[str, Any]:
@@ -33,14 +29,16 @@ def layout(settings: rtbss.Settings) -> dict[str, Any]:
         "seats": [vars(seat) for seat in settings.seats],
         "ignored": settings.ignore,
         "count_window": min(settings.count_window, FOREVER),
+        "count_fixed": settings.talkers is not None,
     }
 
 
 class Session:
-    """Talker ids, `seq`, `sample` and `time` all count from its first block."""
+    """`seq`, `sample` and `time` all count from its first block."""
 
     def __init__(self, room: str, config: RoomConfig, rate: int) -> None:
-        self.id, self.rate = new_id(), rate
+        self.id, self.roster, self.rate = new_id(), new_id(), rate
+        self.now = time.time()  # the Unix time that the engine has come to
         self._room, self._array = room, config.array
         if config.playback:  # what is sent takes the place of an optional channel
             self._array = replace(config.array, playback_channel=None)
@@ -61,17 +59,23 @@ class Session:
         self._dropped = self._gaps = self._hops = 0
         self._busy = 0.0
 
+    def recall(self, saved: Saved) -> None:
+        self.roster, self.now = saved.roster, time.time()
+        if saved.memory:
+            self.separator.recall(saved.memory, saved.away())
+
     def take(self, block: RawBlock, playback: Floats | None = None) -> list[bytes]:
         """The audio messages that a block completes, as topic, map, topic, map and so on."""
-        began = time.monotonic()
+        began, now = time.monotonic(), time.time()
         if self._origin is None:
+            self.separator.recall(self.separator.remember(), max(now - self.now, 0))
             self._origin = block.sample
         elif gap := block.sample - self._origin - self.taken:
             self.separator.skip(gap)
             self.taken += gap
             self._gaps += gap
             self._dropped += min(block.dropped, gap)
-        self._zero = time.time() - began + block.captured - self.taken / self.rate
+        self.now, self._zero = now, now - began + block.captured - self.taken / self.rate
         mics, channel = self._split(block)
         hops = self.separator.hops(mics, channel if playback is None else playback)
         self.taken += len(mics)
@@ -102,6 +106,7 @@ class Session:
         self._watch.leave_out(state.faults)
         return {
             "session": self.id,
+            "roster": self.roster,
             "time": min(state.time, self.taken / self.rate),
             "count": state.count,
             "talkers": [talker._asdict() for talker in state.talkers],
@@ -146,7 +151,7 @@ class Session:
             }
             for (name, seq), audio in zip(self._topics, (*voices.values(), rest), strict=True):
                 if audio is rest:
-                    body["talkers"] = talkers
+                    body["talkers"], body["roster"] = talkers, self.roster
                 body["seq"], body["pcm"] = next(seq), audio.tobytes()
                 frames += name, self._pack(body)
         return frames

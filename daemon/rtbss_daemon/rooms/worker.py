@@ -1,9 +1,9 @@
 """The rooms of one process: a worker's, or with no workers the daemon's own."""
 
-import functools
 import pickle
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rtbss_daemon import logs
@@ -12,6 +12,7 @@ from rtbss_daemon.rooms import rawmics
 from rtbss_daemon.rooms.local import LocalRoom
 from rtbss_daemon.rooms.remote import RemoteRoom
 from rtbss_daemon.rooms.room import LOCK, Room
+from rtbss_daemon.rooms.saved import Saved
 
 BATCH = 0.003  # s of work, after which its messages leave and new blocks are let in
 
@@ -34,9 +35,9 @@ class Worker:
             for room in list(self._rooms.values()):
                 self._do(room, order)
         elif order == "start":
-            name, config, kept = details[0], pickle.loads(details[1]), details[2]
-            kind = RemoteRoom if config.remote else LocalRoom
-            self._rooms[key] = kind(name, config, key, functools.partial(self._emit, key), kept)
+            config, kept, saved = pickle.loads(details[0]), details[1], Saved.read(details[2])
+            kind, emit = RemoteRoom if config.remote else LocalRoom, partial(self._emit, key)
+            self._rooms[key] = kind(saved.room, config, key, emit, kept, saved)
             self._do(self._rooms[key], order)
         else:
             self._do(self._rooms.pop(key) if order == "stop" else self._rooms[key], order, *details)
@@ -55,6 +56,7 @@ class Worker:
     def close(self) -> None:
         with LOCK:
             for room in self._rooms.values():
+                self._do(room, "save")
                 room.stop()
         rawmics.wait()
 

@@ -2,16 +2,15 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from rtbss import InputError
 from rtbss_client.protocol import ProtocolError, Request, check_room, pack, unpack
 from rtbss_daemon.config.service import Config, RoomConfig
-from rtbss_daemon.config.tomlfile import validate
 from rtbss_daemon.endpoints.connection import Connection
 from rtbss_daemon.endpoints.publisher import Publisher
 from rtbss_daemon.endpoints.sockets import Socket, Sockets, receive
 from rtbss_daemon.errors import explain
-from rtbss_daemon.rooms.session import new_id
 from rtbss_daemon.service.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
@@ -63,6 +62,15 @@ class ControlEndpoint:
             if not self._sockets.rooms("control", key):
                 connection.hang_up()
 
+    def bring_back(self) -> None:
+        """Add the rooms that were added to an earlier run, if this one would add them."""
+        for name, saved in list(self._supervisor.store.rooms.items()):
+            if saved.added is not None and name not in self._supervisor.rooms:
+                try:
+                    self._supervisor.add(name, self._new_room(name, saved.added), saved.added)
+                except (ValueError, OSError) as error:
+                    log.warning("%s: not brought back: %s", name, explain(error))
+
     def _do(self, client: list[bytes], request: Request) -> None:
         supervisor, kind = self._supervisor, request.request
         if kind == "list":
@@ -71,30 +79,37 @@ class ControlEndpoint:
             return
         log.info("%s: asked to %s", check_room(request.room), kind)
         if kind == "add":
-            supervisor.add(request.room, self._new_room(request))
+            config = self._new_room(request.room, request.config)
+            supervisor.store.erase(request.room)  # an earlier room of that name is another
+            supervisor.answer(supervisor.add(request.room, config, request.config).written, client)
             supervisor.start_due()
-            reply(self.socket, client, None)
-        elif kind == "remove":
-            supervisor.remove(supervisor.find(request.room))
-            reply(self.socket, client, None)
+            return
+        if kind == "remove" and request.room in supervisor.store.rooms.keys() - supervisor.rooms:
+            supervisor.answer(supervisor.store.erase(request.room), client)
+            return
+        entry = supervisor.find(request.room)
+        if kind == "remove":
+            supervisor.remove(entry)
+            supervisor.answer(entry.written, client)
+        elif kind == "reset":
+            supervisor.reset(entry, client)
         else:
-            arguments = {
-                "name": (request.talker, request.name),
-                "count": (request.count,),
-                "reset": (new_id(),),
+            arguments: dict[str, list[Any]] = {
+                "name": [request.talker, request.name],
+                "mute": [request.talker, request.muted],
+                "count": [request.count],
+                "seats": [(seat.name, seat.azimuth) for seat in request.seats],
+                "ignore": request.azimuths,
             }
-            supervisor.post(
-                supervisor.find(request.room), "request", client, kind, *arguments[kind]
-            )
+            supervisor.post(entry, "request", client, kind, *arguments[kind])
 
-    def _new_room(self, request: Request) -> RoomConfig:
+    def _new_room(self, name: str, table: dict[str, Any]) -> RoomConfig:
         rooms, most = self._supervisor.rooms, self.config.max_rooms
-        if request.room in rooms:
-            raise InputError(f"there is a room {request.room!r} already; remove it first")
+        if name in rooms:
+            raise InputError(f"there is a room {name!r} already; remove it first")
         if len(rooms) >= most:
             raise InputError(
                 f"the daemon holds at most {most} room(s); remove one, or raise max_rooms in "
                 "the file given to --config"
             )
-        self.config.allow.check(request.config)
-        return validate(request.config, RoomConfig, folder=self._folder)
+        return self.config.requested(table, self._folder)

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import zmq
@@ -18,9 +18,13 @@ from rtbss_daemon.endpoints.sockets import Socket, Sockets
 from rtbss_daemon.errors import explain
 from rtbss_daemon.rooms.room import LOCK
 from rtbss_daemon.service.control import ControlEndpoint, reply
+from rtbss_daemon.service.inbox import Inbox
 from rtbss_daemon.service.ingest import Ingest
+from rtbss_daemon.service.store import open_store
 from rtbss_daemon.service.supervisor import TICK, Entry, Supervisor
 lazy from rtbss_daemon.endpoints.metrics import serve_metrics
+
+TIDY_EVERY = 5.0  # s
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +59,15 @@ class Server:
             self._publisher = publisher = Publisher(sockets, config.max_rooms)
             control = sockets.open("control", zmq.ROUTER, rcvhwm=16, sndhwm=16)
             send = sockets.open("send", zmq.ROUTER, rcvhwm=200, sndhwm=4)
+            self._inbox = inbox = stack.enter_context(closing(Inbox()))
+            store = stack.enter_context(closing(open_store(config)))
             self._supervisor = supervisor = Supervisor(
                 publisher,
                 config.workers,
-                reply=functools.partial(reply, control),
+                reply=functools.partial(inbox.post, reply, control),
                 refuse=functools.partial(reply, send),
                 finished=self._ends_on,
+                store=store,
             )
             stack.callback(supervisor.close)
             self._ingest = Ingest(send, sockets, supervisor, publisher)
@@ -69,9 +76,10 @@ class Server:
             )
             if config.endpoints.metrics:
                 serve_metrics(config.endpoints.metrics, publisher)
-            if not config.rooms:
-                log.info("the configuration has no rooms; add one with `rtbss rooms add`")
             supervisor.configure(config.rooms)
+            self._control.bring_back()
+            if not supervisor.rooms:
+                log.info("the configuration has no rooms; add one with `rtbss rooms add`")
             self._loop()
         if self._error:
             raise InputError(self._error)
@@ -82,9 +90,10 @@ class Server:
             self._sockets.questions: self._admit,
             self._ingest.socket: self._ingest.receive,
             self._control.socket: self._control.receive,
+            self._inbox.fd: self._inbox.run,
             publisher.fd: publisher.greet,
         }
-        next_tick, busy = 0.0, False
+        next_tick, next_tidy, busy = 0.0, 0.0, False
         fixed = [(source, zmq.POLLIN) for source in readers]
         while not self._stopping:
             with LOCK:
@@ -109,6 +118,9 @@ class Server:
                     supervisor.tick()
                     if publisher.subscribed or not self._wait:
                         supervisor.start_due()
+                if now >= next_tidy:
+                    next_tidy = now + TIDY_EVERY
+                    supervisor.store.tidy()
                 busy = supervisor.flush()
                 publisher.greet()  # a send can swallow the signal on its descriptor
 
@@ -154,4 +166,5 @@ class Server:
 def _fixed(config: Config) -> dict[str, object]:
     """What cannot change while the daemon runs."""
     daemon = config.keys and config.keys.daemon
-    return {"endpoints": config.endpoints, "keys.daemon": daemon, "workers": config.workers}
+    fixed = {key: getattr(config, key) for key in ("endpoints", "workers", "state")}
+    return fixed | {"keys.daemon": daemon}

@@ -2,9 +2,11 @@
 
 import logging
 import pickle
+import select
 import socket
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +15,9 @@ from rtbss_daemon.config.service import RoomConfig
 from rtbss_daemon.endpoints.publisher import Publisher
 from rtbss_daemon.link import Child
 from rtbss_daemon.rooms.room import LOCK
-from rtbss_daemon.rooms.session import new_id
+from rtbss_daemon.rooms.saved import Saved, new_id
 from rtbss_daemon.rooms.worker import Worker
+from rtbss_daemon.service.store import Store, Written, done
 
 TICK = 0.25  # s
 HUNG_TICKS = 40  # without a word from a worker; counted, so that a suspended machine kills nothing
@@ -22,7 +25,7 @@ FIRST_RETRY, LAST_RETRY = 0.25, 30.0  # s; doubled for as long as a room fails s
 GOODBYE = 0.9  # s for workers to finish their files
 REAPING = 0.5  # s more for those that have to be killed
 
-Answer = Callable[[list[bytes], str | None], None]  # to a client, with an error
+Answer = Callable[[list[bytes], str | None], object]  # to a client, with an error
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,8 @@ class Entry:
 
     name: str
     config: RoomConfig
-    configured: bool  # and not added by request
+    saved: Saved
+    written: Written = field(default_factory=done)  # of its last change in the store
     key: str = field(default_factory=new_id)  # of its present run, and of that run's first session
     worker: Child | Worker | None = None
     start_at: float | None = 0.0  # None while it runs, and once it has ended
@@ -42,9 +46,22 @@ class Entry:
     restarts: int = 0
     kept: dict[str, Any] = field(default_factory=dict)  # what it hands on to its next run
 
+    @property
+    def configured(self) -> bool:
+        """And not added by request."""
+        return self.saved.added is None
+
+    @property
+    def is_stored(self) -> bool:
+        """A configured file plays from its start in every run, and has nothing to store."""
+        return not (self.configured and self.config.input)
+
 
 class Supervisor:
-    """With no `workers`, rooms run in this process, whose threads call in with the `LOCK`."""
+    """With no `workers`, rooms run in this process, whose threads call in with the `LOCK`.
+
+    `reply` is called from any thread.
+    """
 
     def __init__(
         self,
@@ -54,7 +71,9 @@ class Supervisor:
         reply: Answer,
         refuse: Answer,
         finished: Callable[[Entry, str | None, bool], bool],
+        store: Store | None = None,
     ) -> None:
+        self.store = store or Store()
         self.rooms: dict[str, Entry] = {}
         self.workers: dict[Child, int] = {}  # and the ticks since each was heard
         self._publisher, self._most_workers = publisher, workers
@@ -63,10 +82,17 @@ class Supervisor:
         self._own: Worker | None = None
         self._dying: list[Child] = []
 
-    def add(self, name: str, config: RoomConfig, *, configured: bool = False) -> None:
-        """The room starts at the next `start_due`."""
-        self.rooms[name] = entry = Entry(name, config, configured)
-        self._publisher.begin(name, config, entry.key, 0)
+    def add(self, name: str, config: RoomConfig, added: dict[str, Any] | None = None) -> Entry:
+        """The room starts at the next `start_due`, with what the store has on it.
+
+        `added` is the table of the request that added it.
+        """
+        entry = self.rooms[name] = Entry(name, config, Saved.blank(name, config.settings, added))
+        if entry.is_stored and (old := self.store.rooms.get(name)):
+            entry.saved = old.under(config.settings).but(added=added)
+        self._begin(entry)
+        self._save(entry, entry.saved)
+        return entry
 
     def configure(self, rooms: Mapping[str, RoomConfig]) -> set[str]:
         """Have these as the configured rooms, and return those that are new or have changed."""
@@ -77,11 +103,12 @@ class Supervisor:
         for name, config in rooms.items():
             old = self.rooms.get(name)
             if old and old.config.model_copy(update={"keys": config.keys}) == config:
-                old.configured = True
+                if not old.configured:
+                    self._save(old, old.saved.but(added=None))
                 continue
             if old:
                 self._stop(old)
-            self.add(name, config, configured=True)
+            self.add(name, config)
             changed.add(name)
         return changed
 
@@ -95,6 +122,20 @@ class Supervisor:
         self._publisher.report(entry.name, "ended", "removed")
         self._publisher.forget(entry.name)
         del self.rooms[entry.name]
+        if entry.is_stored:
+            entry.written = self.store.erase(entry.name)
+
+    def reset(self, entry: Entry, client: list[bytes]) -> None:
+        """A room that is not running has people to erase too."""
+        if entry.worker:
+            self.post(entry, "request", client, "reset", new_id())
+        else:
+            self._save(entry, entry.saved.forgotten())
+            self.answer(entry.written, client)
+
+    def answer(self, written: Written, client: list[bytes], error: str | None = None) -> None:
+        """Reply once the store has a change, so that a kill undoes nothing agreed."""
+        written.add_done_callback(lambda done: self._reply(client, error or done.result()))
 
     def post(self, entry: Entry, kind: str, *details: Any) -> None:
         if entry.worker is None:
@@ -108,7 +149,7 @@ class Supervisor:
             if entry.start_at is not None and entry.start_at <= now:
                 if entry.restarts:
                     entry.key = new_id()
-                    self._publisher.begin(entry.name, entry.config, entry.key, entry.restarts)
+                    self._begin(entry)
                 entry.start_at, entry.started = None, now
                 try:
                     entry.worker = self._idlest()
@@ -116,7 +157,9 @@ class Supervisor:
                     self._finish(entry, f"cannot start a worker process: {error.strerror}", False)
                     continue
                 self._running[entry.key] = entry
-                self.post(entry, "start", entry.name, pickle.dumps(entry.config), entry.kept)
+                self.post(
+                    entry, "start", pickle.dumps(entry.config), entry.kept, entry.saved.text()
+                )
 
     def hear(self, worker: Child) -> None:
         """Act on what a worker has sent."""
@@ -150,18 +193,42 @@ class Supervisor:
 
     def close(self) -> None:
         """Call it without the `LOCK`."""
-        with LOCK:
-            self._running.clear()
         deadline = time.monotonic() + GOODBYE
         for worker in self.workers:
             worker.socket.shutdown(socket.SHUT_WR)
         if self._own:
             self._own.close()
+            with LOCK:
+                self._running.clear()
         for worker in self.workers:
+            self._hear_out(worker, deadline)
             worker.wait(deadline - time.monotonic())
             worker.kill()
         for worker in self.workers:
             worker.wait(deadline + REAPING - time.monotonic())
+
+    def _hear_out(self, worker: Child, deadline: float) -> None:
+        """A worker saves its rooms as it ends."""
+        poller = select.poll()
+        poller.register(worker.socket, select.POLLIN)
+        with suppress(EOFError):
+            while (left := deadline - time.monotonic()) > 0 and poller.poll(1000 * left):
+                with LOCK:
+                    for key, kind, *details in worker.receive():
+                        if kind == "save":
+                            self._on_event(key, kind, *details)
+
+    def _begin(self, entry: Entry) -> None:
+        if entry.config.input:
+            entry.saved = entry.saved.forgotten()
+        settings = entry.saved.applied(entry.config.settings)
+        config = entry.config.model_copy(update={"settings": settings})
+        self._publisher.begin(entry.name, config, entry.key, entry.restarts, entry.saved.roster)
+
+    def _save(self, entry: Entry, saved: Saved) -> None:
+        entry.saved = saved
+        if entry.is_stored:
+            entry.written = self.store.put(saved)
 
     def _idlest(self) -> Child | Worker:
         if not self._most_workers:
@@ -178,17 +245,21 @@ class Supervisor:
         return min(self.workers, key=load.count)
 
     def _on_event(self, key: str, kind: str, *details: Any) -> None:
-        if kind == "reply":
-            self._reply(*details)
-        elif entry := self._running.get(key):
+        if entry := self._running.get(key):
             if kind == "publish":
                 self._publisher.publish(entry.name, *details)
+            elif kind == "reply":
+                self.answer(entry.written, *details)
+            elif kind == "save":
+                self._save(entry, Saved.read(details[0]).but(added=entry.saved.added))
             elif kind == "keep":
                 entry.kept |= details[0]
             elif kind == "rejected":
                 self._reject(entry, *details)
             else:
                 self._finish(entry, *details)
+        elif kind == "reply":
+            self._reply(*details)
 
     def _reject(self, entry: Entry, sender: bytes, error: str | None) -> None:
         self._publisher.reject(entry.name)
@@ -198,6 +269,8 @@ class Supervisor:
     def _finish(self, entry: Entry, error: str | None, bad_input: bool) -> None:
         self._stop(entry)
         self._publisher.report(entry.name, "failed" if error else "ended", error or "")
+        if not error and entry.is_stored:
+            self.store.erase(entry.name)
         if not self._finished(entry, error, bad_input) and error:
             now = time.monotonic()
             if now - entry.started > LAST_RETRY:
