@@ -6,6 +6,7 @@ import signal
 import subprocess
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -56,6 +57,12 @@ def test_in_a_terminal_with_the_monitor_until_ctrl_c(spawn, tmp_path):
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
         )
         assert opener.open(url).status == 200
+        (daemon,) = (
+            each for each in psutil.Process(demo.pid).children() if "serve" in each.cmdline()
+        )
+        Path(f"/proc/{daemon.pid}/fd/2").write_text("a warning\n")
+        while b"a warning" not in shown:
+            shown += reader.read(9999)
         os.killpg(demo.pid, signal.SIGINT)
         with suppress(OSError):  # when the last process has closed the terminal
             while more := reader.read(9999):
@@ -63,6 +70,7 @@ def test_in_a_terminal_with_the_monitor_until_ctrl_c(spawn, tmp_path):
     assert demo.wait(60) == 0
     assert b"Saved 1 voice(s)" in shown
     assert b"Traceback" not in shown
+    assert b"\x1b[2Ka warning" in shown  # the picture is wiped first, or a row of it would stay
     assert soundfile.read(tmp_path / "talker-1.wav")[0].any()
 
 

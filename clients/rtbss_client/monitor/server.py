@@ -1,22 +1,23 @@
 """The page's files, and a WebSocket that carries states as JSON and the chosen voice as PCM."""
 
 import asyncio
+import json
 import os
 import re
 import secrets
-import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy
 from importlib.resources import files
-from typing import Literal
 
 from aiohttp import WSCloseCode, WSMsgType, web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel
+from pydantic import ValidationError
 
 from rtbss_client.access import NoDaemonError
-from rtbss_client.items import Block, State
+from rtbss_client.control import Control
+from rtbss_client.items import State
+from rtbss_client.monitor.naming import Naming, own_controls
+from rtbss_client.monitor.viewer import Viewer
 from rtbss_client.subscriber import AsyncSubscriber
 
 ADDRESS = "127.0.0.1"
@@ -28,66 +29,25 @@ HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
 }
-BACKLOG = 1000  # messages held for a browser that does not keep up; then the oldest go
-
-
-class Choice(BaseModel):
-    """What a page wants to hear: a talker's id, all talkers, or the first mic."""
-
-    endpoint: str
-    room: str
-    session: str
-    voice: int | Literal["clean", "mic"]
-
-    def pcm(self, block: Block) -> bytes:
-        voice = self.voice
-        samples = block.voice(voice) if isinstance(voice, int) else getattr(block, voice)
-        return samples.astype("<f4").tobytes()
-
-
-class Viewer:
-    """One open page."""
-
-    def __init__(self, socket: web.WebSocketResponse) -> None:
-        self.socket = socket
-        self._outbox: asyncio.Queue[str | bytes] = asyncio.Queue(BACKLOG)
-
-    def post(self, message: str | bytes) -> None:
-        if self._outbox.full():
-            self._outbox.get_nowait()
-        self._outbox.put_nowait(message)
-
-    async def hear(self, subscriber: AsyncSubscriber, request: str) -> None:
-        """Play what the page has chosen. Only while someone listens is any audio decoded."""
-        with suppress(ValueError, NoDaemonError):  # it is no choice, or its room has gone
-            choice = Choice.model_validate_json(request)
-            if choice.endpoint in subscriber.endpoints and subscriber.room in (None, choice.room):
-                one_room = copy(subscriber)
-                one_room.endpoints, one_room.room = (choice.endpoint,), choice.room
-                async for block in one_room.audio():
-                    if block.session == choice.session:
-                        self.post(struct.pack("<I", block.rate) + choice.pcm(block))
-
-    async def deliver(self) -> None:
-        with suppress(ConnectionError):
-            while message := await self._outbox.get():
-                if isinstance(message, str):
-                    await self.socket.send_str(message)
-                else:
-                    await self.socket.send_bytes(message)
+FOLDERS = ("drawing", "monitor/page")
+LARGEST_REQUEST = 4096  # bytes
 
 
 class Site:
     """Everything is under a path that is the token, so the page needs no cookie to carry it."""
 
-    def __init__(self, subscriber: AsyncSubscriber) -> None:
+    def __init__(self, subscriber: AsyncSubscriber, controls: Mapping[str, Control]) -> None:
         self.token = secrets.token_urlsafe(24)
-        self._subscriber = subscriber
+        self._subscriber, self._controls = subscriber, controls
         self._viewers: set[Viewer] = set()
         self._files = {
-            file.name: file.read_bytes() for file in (files(__package__) / "page").iterdir()
+            file.name: file.read_bytes()
+            for folder in FOLDERS
+            for file in (files("rtbss_client") / folder).iterdir()
         }
-        self.app = web.Application(middlewares=[self._guard])
+        self.app = web.Application(middlewares=[self._guard], client_max_size=LARGEST_REQUEST)
+        self.app.router.add_get("/{token}", self._add_slash)
+        self.app.router.add_post("/{token}/name", self._name)
         self.app.router.add_get("/{token}/live", self._live)
         self.app.router.add_get("/{token}/{name:.*}", self._file)
         self.app.on_shutdown.append(self._hang_up)
@@ -108,6 +68,23 @@ class Site:
             )
         return await handler(request)
 
+    async def _add_slash(self, request: web.Request) -> web.Response:
+        raise web.HTTPFound(f"/{self.token}/", headers=HEADERS)
+
+    async def _name(self, request: web.Request) -> web.Response:
+        try:
+            naming = Naming.model_validate_json(await request.read())
+        except ValidationError as error:
+            raise web.HTTPBadRequest(text=error.errors()[0]["msg"]) from None
+        control = self._controls.get(naming.endpoint)
+        if not control or self._subscriber.room not in (None, naming.room):
+            raise web.HTTPForbidden(text="this monitor does not control that room")
+        try:
+            await asyncio.to_thread(naming.send, control)
+        except (ValueError, NoDaemonError) as error:
+            raise web.HTTPConflict(text=str(error), headers=HEADERS) from None
+        return web.Response(status=204)
+
     async def _file(self, request: web.Request) -> web.Response:
         name = request.match_info["name"] or "index.html"
         if name not in self._files:
@@ -118,18 +95,20 @@ class Site:
         )
 
     async def _live(self, request: web.Request) -> web.WebSocketResponse:
-        socket = web.WebSocketResponse(max_msg_size=4096, compress=False, timeout=1)
+        socket = web.WebSocketResponse(max_msg_size=LARGEST_REQUEST, compress=False, timeout=1)
         await socket.prepare(request)
-        await socket.send_json({"endpoints": self._subscriber.endpoints})
-        viewer = Viewer(socket)
+        subscriber, viewer = self._subscriber, Viewer(socket)
+        about = {"endpoints": subscriber.endpoints, "room": subscriber.room}
+        greeting = json.dumps(about | {"controlled": list(self._controls)})
+        await socket.send_str(greeting)
         self._viewers.add(viewer)
-        tasks = [asyncio.create_task(viewer.deliver())]
+        tasks = [asyncio.create_task(viewer.deliver()), asyncio.create_task(viewer.pulse(greeting))]
         try:
             async for received in socket:
-                while tasks[1:]:  # any message ends the sound before it
+                while tasks[2:]:  # any message ends the sound before it
                     tasks.pop().cancel()
                 if received.type is WSMsgType.TEXT:
-                    tasks.append(asyncio.create_task(viewer.hear(self._subscriber, received.data)))
+                    tasks.append(asyncio.create_task(viewer.hear(subscriber, received.data)))
         finally:
             self._viewers.discard(viewer)
             for task in tasks:
@@ -142,9 +121,18 @@ class Site:
             await asyncio.wait_for(asyncio.gather(*closing), 0.5)
 
 
-async def serve(subscriber: AsyncSubscriber, ready: Callable[[str], object], port: int = 0) -> None:
-    """Serve the page for as long as the subscriber runs. `ready` is given the page's address."""
-    site = Site(subscriber)
+async def serve(
+    subscriber: AsyncSubscriber,
+    ready: Callable[[str], object],
+    port: int = 0,
+    controls: Mapping[str, Control] | None = None,
+) -> None:
+    """Serve the page for as long as the subscriber runs. `ready` is given the page's address.
+
+    The page names talkers through `controls`, which are by the subscriber's endpoints. By default
+    it can do so on those that are `ipc://`.
+    """
+    site = Site(subscriber, own_controls(subscriber.endpoints) if controls is None else controls)
     runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:

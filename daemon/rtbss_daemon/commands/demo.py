@@ -68,16 +68,24 @@ def _play(endpoint: str, keep_reverb: bool, take: Callable[[Item], None]) -> Non
     """Serve the recording once, from a daemon in its own process, and subscribe to it."""
     serve = ["serve", "--array", "triangle", "--input", str(RECORDING), "--bind", endpoint]
     serve += ["--wait", "--log-level", "warning", *["--keep-reverb"] * keep_reverb]
+    command = [sys.executable, "-P", "-m", "rtbss_daemon", *serve]
     with (
         Subscriber(endpoint, timeout=LONGEST_START, max_lag=PATIENT) as subscriber,
-        subprocess.Popen([sys.executable, "-P", "-m", "rtbss_daemon", *serve]) as daemon,
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as daemon,
     ):
+
+        def pass_on_messages() -> None:
+            """Through our own standard error, which puts them above the picture and not in it."""
+            for line in daemon.stderr or ():
+                sys.stderr.write(line)
 
         def close_after_exit() -> None:
             daemon.wait()
             time.sleep(LAST_WORDS)
             subscriber.close()
 
+        messages = threading.Thread(target=pass_on_messages, daemon=True)
+        messages.start()
         threading.Thread(target=close_after_exit, daemon=True).start()
         try:
             for item in subscriber:
@@ -85,6 +93,8 @@ def _play(endpoint: str, keep_reverb: bool, take: Callable[[Item], None]) -> Non
         except BaseException:
             daemon.terminate()
             raise
+        finally:
+            messages.join()
     if daemon.returncode < 0:
         number = -daemon.returncode
         raise click.ClickException(

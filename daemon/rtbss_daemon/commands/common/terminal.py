@@ -1,6 +1,7 @@
 """A room's states, drawn live in a terminal, or as a line a second anywhere else."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -23,7 +24,9 @@ def room_view() -> Iterator[Callable[[State], None]]:
     """Call what this gives with each state."""
     console = Console()
     if console.is_interactive:
-        with Live(console=console, refresh_per_second=12) as live:
+        with Live(
+            console=console, refresh_per_second=12, redirect_stderr=sys.stderr.isatty()
+        ) as live:
             yield lambda state: live.update(_picture(state))
         return
     second = 0
@@ -51,7 +54,8 @@ def _picture(state: State) -> RenderableType:
             complete_style=_style(talker),
             finished_style=_style(talker),
         )
-        label = f"{talker.level_db:.0f} dB" if talker.speaking else "silent"
+        quiet = "silent" if talker.counted else "not counted"
+        label = f"{talker.level_db:.0f} dB" if talker.speaking else quiet
         table.add_row(
             str(talker.id), f"{talker.azimuth:.0f} deg", level, label, style=_style(talker)
         )
