@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+import zmq.auth
 from playwright.sync_api import expect
 
-from rtbss_client import Control
+from rtbss_client import Control, Keys
 from rtbss_client.access import default_endpoint
 from rtbss_client.monitor import background
 from rtbss_daemon.commands.demo import RECORDING
@@ -62,7 +63,8 @@ class Staged(Scripted):
             talkers = [each | self.marks.get(each["id"], {}) for each in fields["talkers"]]
             fields |= {"talkers": talkers} | self.fields
             own = self.room
-            for self.room, changes in self.others.items():
+            for name, changes in self.others.items():
+                self.room = name
                 super().send(*parts, **fields | changes)
             self.room = own
         else:
@@ -369,13 +371,17 @@ def test_pills_can_be_read_and_focus_is_not_playing(url, room, page):
 
 def test_a_talker_is_named_from_the_page(spawn, page, tmp_path):
     listen, control = (f"tcp://127.0.0.1:{free_port()}" for _ in range(2))
+    server, _ = zmq.auth.create_certificates(tmp_path, "daemon")
+    _, key = zmq.auth.create_certificates(tmp_path, "laptop")
+    (tmp_path / "daemon.key_secret").chmod(0o600)
     (tmp_path / "rooms.toml").write_text(
         f'workers = 0\n[endpoints]\nlisten = "{listen}"\ncontrol = "{control}"\n'
+        '[keys]\ndaemon = "daemon.key_secret"\nlisten = ["laptop.key"]\ncontrol = ["laptop.key"]\n'
         f'[rooms.main]\narray = "triangle"\ninput = [{json.dumps(str(RECORDING))}]'
     )
-    monitor = spawn(
-        "monitor", "--connect", listen, "--control", control, "--wait", stdout=subprocess.PIPE
-    )
+    options = ["--connect", listen, "--control", control, "--key", key, "--server-key", server]
+    monitor = spawn("monitor", *options, "--wait", stdout=subprocess.PIPE)
+    daemon = Control(control, keys=Keys.load(key, server))
     spawn("serve", "--config", tmp_path / "rooms.toml")
     page.goto(monitor.stdout.readline().decode())
 
@@ -387,15 +393,15 @@ def test_a_talker_is_named_from_the_page(spawn, page, tmp_path):
         name(text)
         page.keyboard.press("Enter")
         expect(page.locator(".talker b").first).to_have_text(kept or "Talker 1")
-        assert Control(control).rooms()["main"].talkers[0].name == kept
+        assert daemon.rooms()["main"].talkers[0].name == kept
 
     name("Too late")
-    Control(control).reset("main")
+    daemon.reset("main")
     expect(page.locator("#clock")).to_have_text(re.compile("0:0[01]"))
-    until(lambda: Control(control).rooms()["main"].talkers)  # another talker 1
+    until(lambda: daemon.rooms()["main"].talkers)  # another talker 1
     page.keyboard.press("Enter")
     expect(page.locator("#refusal")).to_contain_text("the room has restarted")
-    assert Control(control).rooms()["main"].talkers[0].name is None
+    assert daemon.rooms()["main"].talkers[0].name is None
 
 
 def test_naming_is_offered_only_where_the_monitor_has_a_control_endpoint(room, page):
