@@ -53,7 +53,6 @@ def summarise(folder: Path) -> dict[str, Any]:
         sentence.talker = sentence.talker and first(sentence.talker)
     names = {sentence.talker: sentence.name for sentence in transcript if sentence.name}
     return {
-        "title": folder.resolve().name,
         "length": max([length, *(sentence.end for sentence in transcript)]),
         "talkers": [
             {

@@ -35,7 +35,7 @@ def record(folder, states, seconds):
 @pytest.fixture(scope="module")
 def hour(tmp_path_factory):
     """Of every 12 s, three people take 6, 3 and 2. Talker 4 turns out to be talker 3."""
-    folder = tmp_path_factory.mktemp("results") / "Board #3 100%"
+    folder = tmp_path_factory.mktemp("results") / "R&D #3 + 100%"
 
     def state(time):
         second = time % 12
@@ -66,7 +66,7 @@ def test_an_hour_is_drawn_from_its_files_alone(hour, page):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(hour.as_uri())
-    expect(page.locator("header")).to_contain_text("Board #3 100% 3 talkers · 1:00:00")
+    expect(page.locator("header")).to_contain_text("R&D #3 + 100% 3 talkers · 1:00:00")
     expect(page.locator(".talker b")).to_have_text([NAMES[1], MARKUP, "Talker 3"])
     expect(page.locator(".talker small")).to_have_text(
         ["30:00 · 0°", "15:00 · 90°", "10:00 · 180°"]

@@ -11,7 +11,7 @@ const MARGIN = 0.15; // s that are played before and after a sentence, whose tim
 const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400]; // s
 const TICK_WIDTH = 70; // px
 
-const { title, length, talkers, files, transcript: sentences } = JSON.parse($("result").textContent);
+const { length, talkers, files, transcript: sentences } = JSON.parse($("result").textContent);
 const mix = { name: "The mix", files };
 const clean = { name: "All talkers", files: talkers.flatMap((talker) => talker.files) };
 const player = new Player(files, draw);
@@ -73,6 +73,8 @@ function drawTicks() {
   drawAxis(times.filter((time) => time / length < 1 - 0.5 / room).map((time) => [time / length, clock(time)]));
 }
 
+// The folder's name. Unlike decodeURIComponent, this takes one that is not UTF-8.
+const title = new URLSearchParams(`name=${location.pathname.split("/").at(-2).replace(/[+&]/g, encodeURIComponent)}`).get("name");
 document.title = `${title} · rtbss`;
 write($("title"), title);
 write($("about"), `${talkers.length} ${plural(talkers.length, "talker")} · ${clock(length)}`);
