@@ -3,6 +3,8 @@
 from rtbss_client.access import Keys, NoDaemonError
 from rtbss_client.audio.formats import WEBRTC_10MS, WEBRTC_20MS, Format
 from rtbss_client.audio.loudness import Leveller
+from rtbss_client.audio.mixer import Mixer
+from rtbss_client.calls.tracks import Frame, Tracks
 from rtbss_client.control import Control
 from rtbss_client.items import Block, Event, Item, State, Utterance
 from rtbss_client.protocol import Health, RefusedError, Talker
@@ -18,10 +20,12 @@ __all__ = [
     "Control",
     "Event",
     "Format",
+    "Frame",
     "Health",
     "Item",
     "Keys",
     "Leveller",
+    "Mixer",
     "NoDaemonError",
     "Recorder",
     "RefusedError",
@@ -29,5 +33,6 @@ __all__ = [
     "State",
     "Subscriber",
     "Talker",
+    "Tracks",
     "Utterance",
 ]

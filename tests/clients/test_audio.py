@@ -18,9 +18,9 @@ WHERE = {"endpoint": "ipc://room", "room": "main"}
 ENDED = Event(kind="ended", time=0, **WHERE)
 
 
-def block(sample, voices, rest=None, rate=RATE, lost=0, session="a"):
+def block(sample, voices, rest=None, rate=RATE, lost=0):
     rest = np.zeros(HOP, np.float32) if rest is None else rest
-    stamp = {"session": session, "rate": rate, "sample": sample, "captured": 100 + sample / rate}
+    stamp = {"session": "a", "rate": rate, "sample": sample, "captured": 100 + sample / rate}
     return Block(voices=voices, rest=rest, lost=lost, **stamp, **WHERE)
 
 
@@ -142,9 +142,9 @@ def test_a_short_gap_is_filled_and_told_and_a_long_one_cuts():
 def test_slots_stay_put_and_the_longest_silent_gives_way():
     slots = Slots(2)
 
-    def step(time, session="a", **sounding):
+    def step(time, **sounding):
         voices = {int(k[1]): np.full(HOP, int(k[1]) * on, np.float32) for k, on in sounding.items()}
-        return slots(block(int(time * RATE), voices, session=session))[:, 0].tolist()
+        return slots(block(int(time * RATE), voices))[:, 0].tolist()
 
     assert step(0, t1=True) == [1, 0]
     assert step(1, t1=False, t2=True) == [0, 2]
@@ -152,7 +152,6 @@ def test_slots_stay_put_and_the_longest_silent_gives_way():
     assert step(2.5, t1=True, t2=False, t3=True) == [1, 0]
     assert step(4, t1=True, t2=False, t3=True) == [1, 3]
     assert step(9, t2=False, t3=True) == [0, 3]
-    assert step(0, "restarted", t3=True) == [3, 0]
 
 
 @pytest.mark.parametrize("ppm", [-3000, 3000])

@@ -190,7 +190,7 @@ def test_mic_offers_the_sum_and_the_slots_and_removes_them(spawn, cli, room):
     with SoundCard(2) as card:
         before = devices(card)
         process = spawn("mic", "--slots", 3, "--no-level", env=card.env, **PIPES)
-        assert "rtbss_clean, rtbss_slot1, rtbss_slot2, rtbss_slot3" in process.stderr.readline()
+        assert "rtbss_clean, rtbss_main, rtbss_slot1, rtbss_slot2," in process.stderr.readline()
         for name, talkers in {"clean": {2, 3}, "slot1": {2}, "slot2": {3}, "slot3": set()}.items():
             assert hears(card, f"rtbss_{name}", talkers)
 

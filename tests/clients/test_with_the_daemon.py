@@ -20,10 +20,10 @@ from scripted import RATE
 
 ROOT = Path(__file__).parents[2]
 RTBSS = [sys.executable, "-m", "rtbss_daemon"]
-PAGES = (ROOT / "docs/clients.md").read_text() + (ROOT / "README.md").read_text()
+PAGES = "".join((ROOT / p).read_text() for p in ("docs/clients.md", "docs/calls.md", "README.md"))
 MANUAL = re.findall(r"```python\n(.*?)```", PAGES, re.S)
 PRINTED = "talker 2 peaks at", "main: talker 2 started", "1920", r"0\.[3-7]"
-PRINTED += r"talker 2: \d", r"\[1, 2]"
+PRINTED += r"talker 2: \d", "talker 2 has the floor", r"\[1, 2]"
 AZIMUTHS = 40, 160
 
 

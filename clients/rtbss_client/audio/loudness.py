@@ -40,13 +40,13 @@ class Leveller:
 
     def __init__(self) -> None:
         self._voices: dict[int, _Voice] = {}
-        self._session = ""
+        self._roster = ""
         self._reduction = 0.0  # dB, of the limiter
 
     def __call__(self, block: Block) -> Block:
         """A block of floats with its voices levelled, and its rest as it was."""
-        if block.session != self._session:
-            self._voices, self._session = {}, block.session
+        if block.roster != self._roster:
+            self._voices, self._roster = {}, block.roster
         return replace(block, voices=self.level(block.voices, block.rate))
 
     def level(self, voices: Mapping[int, Floats], rate: int) -> dict[int, Floats]:

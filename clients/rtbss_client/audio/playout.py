@@ -1,4 +1,4 @@
-"""Between a room's clock and a sound card's."""
+"""Between a room's clock and that of a sound card or a call."""
 
 import threading
 
@@ -12,11 +12,12 @@ CUSHION = 0.08  # s kept in hand, against uneven arrival and uneven reading
 EXCESS = 0.25  # s beyond the cushion, at which the backlog is dropped and not played off
 SMOOTHING = 1.0  # s over which the amount in hand is averaged
 SETTLING = 8.0  # s in which a surplus or a shortfall is played off
+SURPLUS = 0.03  # s beyond the cushion, at which a silence is shortened
 MOST_DRIFT = 0.005  # the largest change of speed; under a tenth of a semitone
 
 
 class Playout:
-    """One thread pushes at the room's pace, and another pulls at the card's.
+    """One thread pushes at the room's pace, and another pulls at its own.
 
     The speed follows the amount in hand, so the delay holds however the two clocks drift.
     """
@@ -50,11 +51,19 @@ class Playout:
                 return np.zeros((count, self._channels), np.float32)
             self._playing = True
             self._average += (in_hand - self._average) * seconds / SMOOTHING
+            if (surplus := min(self._average, in_hand) - CUSHION) > SURPLUS:
+                self._skip_silence(surplus)
             drift = min(max((self._average - CUSHION) / SETTLING, -MOST_DRIFT), MOST_DRIFT)
             step = self._rate / RATE * (1 + drift)
             audio = self._interpolate(self._held, self._position, step, count)
             self._advance(step * count)
             return np.ascontiguousarray(audio.T)
+
+    def _skip_silence(self, seconds: float) -> None:
+        samples = seconds * self._rate
+        if not self._held[:, : int(self._position + samples) + self._interpolate.reach].any():
+            self._advance(samples)
+            self._average -= seconds
 
     def _in_hand(self) -> float:
         return float(self._held.shape[1] - self._interpolate.reach - self._position) / self._rate

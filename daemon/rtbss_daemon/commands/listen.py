@@ -41,9 +41,9 @@ def listen(
     """
     piped = wav or raw
     if wav + raw + bool(device) > 1:
-        raise click.UsageError("--wav, --raw and --device exclude each other; give one")
+        raise click.UsageError("--wav, --raw and --device exclude each other; leave one out")
     if rate and not piped:
-        raise click.UsageError("--rate goes with --wav or --raw; add one, or leave it out")
+        raise click.UsageError("--rate goes with --wav or --raw, not playing; leave one out")
     if piped and sys.stdout.isatty():
         raise click.UsageError("this writes audio to standard output; pipe it, or add > FILE")
     convert = Converter(None, Format(rate=rate))

@@ -1,0 +1,1 @@
+"""A room on a call: tracks on a steady clock, and RTP to carry them."""
