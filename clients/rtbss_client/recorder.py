@@ -20,7 +20,8 @@ class Recorder:
         self, folder: str | PathLike[str], *, overwrite: bool = False, **options: Any
     ) -> None:
         """`options` are those of a `Recording`."""
-        self.folder, self._options = Path(folder), options | {"overwrite": overwrite}
+        self.folder = Path(folder)
+        self._options: dict[str, Any] = options | {"overwrite": overwrite}
         check_folder(self.folder, overwrite=overwrite)
         self.recording: Recording | None = None  # nothing is touched until there is audio
         self._session: tuple[str, str, str] | None = None
