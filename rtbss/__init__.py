@@ -2,11 +2,13 @@
 
 from rtbss.array import MicArray
 from rtbss.errors import InputError
+from rtbss.layout import Array, built_in
 from rtbss.results import Hop, Memory, State, Talker
 from rtbss.settings import Seat, Settings
 lazy from rtbss.separator import Output, Separator  # numba, for programs that separate
 
 __all__ = [
+    "Array",
     "Hop",
     "InputError",
     "Memory",
@@ -17,4 +19,5 @@ __all__ = [
     "Settings",
     "State",
     "Talker",
+    "built_in",
 ]

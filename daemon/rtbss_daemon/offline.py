@@ -8,8 +8,8 @@ import numpy as np
 
 import rtbss
 from rtbss import Output, Settings
+from rtbss.layout import Array
 from rtbss.results import Floats
-from rtbss_daemon.config.arrays import Array
 lazy from rtbss import Separator
 lazy from rtbss.kernels import jit
 

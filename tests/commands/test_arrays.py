@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import AfterValidator
 
-from rtbss import InputError, Settings
-from rtbss_daemon.config.arrays import BUILT_IN, ArrayFile, load_array
+from rtbss import InputError, Settings, built_in
+from rtbss.layout import BUILT_IN
+from rtbss_daemon.config.arrays import ArrayFile, load_array
 from rtbss_daemon.config.tomlfile import Table, load_toml, validate
 
 MICS = "mics = [[0.02, 0, 0], [-0.01, 0.02, 0], [-0.01, -0.02, 0]]\n"
@@ -43,6 +44,11 @@ def test_built_in_arrays(name, channels, playback, width):
     array = load_array(name)
     assert (array.channels, array.playback_channel) == (channels, playback)
     assert array.mics.spacing.max() == pytest.approx(width, abs=0.0005)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_an_array_loads_by_name_in_python_and_its_text_loads_back_equal(tmp_path, name):
+    assert built_in(name) == load_array(name) == load(tmp_path, built_in(name).text())
 
 
 def test_the_page_lists_every_built_in_array_and_its_examples_load():
@@ -117,6 +123,8 @@ def test_a_wrong_file_gets_one_line_with_cause_and_cure(tmp_path, refusal, conte
 def test_an_unknown_name_lists_the_built_in_arrays(name):
     with pytest.raises(InputError, match=rf"no array '{name}'.*respeaker-usb"):
         load_array(name)
+    with pytest.raises(InputError, match=rf"no array '{name}'.*respeaker-usb"):
+        built_in(name)
 
 
 class Room(Table):

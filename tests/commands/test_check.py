@@ -7,8 +7,9 @@ import pytest
 import soundfile
 
 from rtbss import MicArray
+from rtbss.layout import BUILT_IN
 from rtbss_daemon.check.geometry import judge
-from rtbss_daemon.config.arrays import BUILT_IN, load_array
+from rtbss_daemon.config.arrays import load_array
 from scenes import RATE, Source, circle, degrees_apart, simulate
 from soundcard import SoundCard
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from rtbss import MicArray
+from rtbss.layout import BUILT_IN, Array, built_in
 from rtbss.results import Floats
 from rtbss_daemon.check.geometry import GROSS, Fit, Limits, judge
-from rtbss_daemon.config.arrays import BUILT_IN, Array, load_array
 
 FEWEST_TO_SHIFT = 4  # mics; any three channels of a larger array would fit
 MOST_SPARE = 4  # channels beside the mics'
@@ -48,7 +48,7 @@ def _shifted(sound: Floats, rate: int, array: Array, limits: Limits) -> tuple[Fi
         return None
     fit, channels = fits[min(right, key=lambda shift: fits[shift][0].misfit)]
     cause = f"The mics are on channels {channels}, and the array file says {list(array.channels)}."
-    others = [name for name in BUILT_IN if list(load_array(name).channels) == channels]
+    others = [name for name in BUILT_IN if list(built_in(name).channels) == channels]
     hat = " A ReSpeaker HAT's stream can start some channels along: then start it again."
     cure = f"write channels = {channels} in an array file"
     cure = f" Use {' or '.join(others)}, or {cure}." if others else f" For this sound, {cure}."

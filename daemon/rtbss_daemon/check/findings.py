@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rtbss import Settings, State
+from rtbss.layout import Array
 from rtbss.results import Fault, Floats
 from rtbss_daemon.check.diagnosis import diagnose
 from rtbss_daemon.check.geometry import FINE, Fit
-from rtbss_daemon.config.arrays import Array
 from rtbss_daemon.offline import run_engine, start_engine
 
 SILENT = -120.0  # dB

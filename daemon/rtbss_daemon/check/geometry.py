@@ -7,8 +7,8 @@ import numpy as np
 
 from rtbss import MicArray
 from rtbss.array import SOUND_SPEED
+from rtbss.geometry.acoustics import Acoustics, Doubles
 from rtbss.results import Floats, Indices
-from rtbss_daemon.check.acoustics import Acoustics, Doubles
 
 MOST_SYLLABLES = 24
 THIN = 0.05  # of the array's length; with less extent than this along an axis, it has none

@@ -7,14 +7,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from rtbss.geometry.excerpt import is_lively
+from rtbss.layout import Array
 from rtbss.results import Floats
-from rtbss_daemon.config.arrays import Array
 lazy from rtbss_daemon.check.diagnosis import diagnose
 
 PIECE, SHORTEST = 8.0, 2.0  # s that are judged at once
 LONGEST_REST = 112.0  # s between pieces
-MOMENT = 0.032  # s
-LIVELY = 4.0  # the power of the loud moments over the quiet ones', in a piece worth judging
 APART = 12.0  # s between the pieces of a process's live rooms, which would else stall them all
 
 
@@ -57,7 +56,8 @@ class ArrayWatch:
         return sound, faulty
 
     def _judge(self, sound: Floats, faulty: set[int]) -> None:
-        if len(sound) < SHORTEST * self._rate or not self._is_lively(sound):
+        too_short = len(sound) < SHORTEST * self._rate
+        if too_short or not is_lively(sound[:, self._array.channels], self._rate):
             self._rest = 0
             return
         sound = np.nan_to_num(sound, posinf=0, neginf=0)
@@ -65,14 +65,6 @@ class ArrayWatch:
         if fit:
             self.verdict, self.fits = problem, self.fits + (not problem)
         self._rest = PIECE if self.verdict else min(max(2 * self._rest, PIECE / 4), LONGEST_REST)
-
-    def _is_lively(self, sound: Floats) -> bool:
-        size = round(MOMENT * self._rate)
-        mics = sound[: len(sound) // size * size, self._array.channels].T
-        with np.errstate(all="ignore"):
-            powers = np.nan_to_num(mics.reshape(len(mics), -1, size).var(axis=2))
-        quiet, loud = np.quantile(powers, [0.1, 0.9], axis=1)
-        return bool((loud / LIVELY > quiet).any())
 
 
 class LiveWatch(ArrayWatch):

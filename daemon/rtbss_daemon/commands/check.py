@@ -13,10 +13,11 @@ from rtbss_daemon.commands.common.options import (
     input_option,
     raw_option,
 )
+lazy from rtbss.layout import Array
 lazy from rtbss.results import Floats
 lazy from rtbss.settings import check_range
 lazy from rtbss_daemon.check.findings import examine
-lazy from rtbss_daemon.config.arrays import Array, load_array
+lazy from rtbss_daemon.config.arrays import load_array
 lazy from rtbss_daemon.config.raw import Raw
 lazy from rtbss_daemon.sources.audiofile import open_audio
 lazy from rtbss_daemon.sources.device import listen

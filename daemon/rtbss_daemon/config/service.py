@@ -17,9 +17,10 @@ from pydantic import (
 )
 
 from rtbss import InputError, Settings
+from rtbss.layout import BUILT_IN, Array
 from rtbss_client.access import SUFFIXES, Right, default_endpoint, is_local
 from rtbss_client.protocol import LONGEST_STALL, check_room
-from rtbss_daemon.config.arrays import BUILT_IN, Array, ArrayFile, load_array
+from rtbss_daemon.config.arrays import ArrayFile, load_array
 from rtbss_daemon.config.raw import Raw
 from rtbss_daemon.config.tomlfile import Table, locate, validate
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Generator
 
 from rtbss import InputError, Settings
-from rtbss_daemon.config.arrays import Array
+from rtbss.layout import Array
 from rtbss_daemon.link import Child
 from rtbss_daemon.sources import capture
 from rtbss_daemon.sources.buffer import PATIENCE, RawBlock

@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Iterable
 
+from rtbss.layout import Array
 from rtbss_client.access import NoDaemonError
 from rtbss_client.protocol import RefusedError
 from rtbss_client.sender import Sender
-from rtbss_daemon.config.arrays import Array
 from rtbss_daemon.sources.buffer import RawBlock
 
 GRACE = 1.0  # s for the first connection, and without trouble before all is called well

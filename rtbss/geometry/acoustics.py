@@ -74,6 +74,15 @@ class Acoustics:
 
         return float(min(SCALES, key=error))
 
+    def spacing(self) -> Doubles:
+        """(mics, mics): the distances at which a diffuse field is as coherent as was heard."""
+        tried = np.geomspace(0.01, WIDEST / 2, 200)
+        diffuse = np.sinc(np.outer(tried, self._wavenumbers) / np.pi) * self._trust
+        errors = (diffuse**2).sum(axis=1) - 2 * (self._coherence.real * self._trust) @ diffuse.T
+        spacing = np.zeros((len(self._spectra), len(self._spectra)))
+        spacing[self._pairs] = tried[errors.argmin(axis=1)]
+        return spacing + spacing.T
+
     def coherence(self, band: tuple[float, float]) -> float:
         """The mean magnitude of the reverberation's, between two frequencies."""
         hertz = self._wavenumbers * SOUND_SPEED / (2 * np.pi)
