@@ -17,7 +17,6 @@ import zmq
 from rtbss import Settings
 from rtbss_client import Control, RefusedError, Sender, Subscriber
 from rtbss_client.access import connect, default_endpoint
-from rtbss_daemon.config.arrays import load_array
 from rtbss_daemon.link import Child
 from rtbss_daemon.sources.device import Device
 from service.live import HOP, RATE, Tap, in_this_process, noise, until
@@ -132,7 +131,7 @@ def test_a_worker_that_cannot_be_started_is_tried_again(kernels, tap, no_process
 
 
 def test_a_capture_that_cannot_be_started_is_waited_for(no_processes):
-    blocks = Device("mic", load_array("triangle"), Settings()).blocks()
+    blocks = Device("mic", 3, Settings()).blocks()
     assert all("cannot start a process" in reason for reason in islice(blocks, 2))
 
 

@@ -74,7 +74,7 @@ def check(
 
 
 def _listen(device: str, array: Array, seconds: float) -> tuple[Floats, int]:
-    with closing(listen(device, array)) as blocks:
+    with closing(listen(device, array.channels_needed)) as blocks:
         heard = [first := next(blocks)]
         click.echo(f"Listening for {seconds:g} s. Speak now, from about 1 m away.", err=True)
         while sum(block.length for block in heard) < seconds * first.rate:

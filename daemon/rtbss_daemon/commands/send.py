@@ -55,7 +55,7 @@ def send(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Sender(room, endpoint, keys=keys) as sender:
         if device:
-            with closing(Device(device, layout, Settings()).blocks()) as blocks:
+            with closing(Device(device, layout.channels_needed, Settings()).blocks()) as blocks:
                 relay(blocks, sender, layout, keep_trying=True)
         else:
             with open_audio(inputs, raw) as audio:

@@ -41,7 +41,7 @@ class LocalRoom(Room):
         if config.device:
             return Device(
                 config.device,
-                config.array,
+                config.array.channels_needed,
                 config.settings,
                 config.buffer,
                 self._kept.get("device"),

@@ -5,7 +5,6 @@ import time
 from collections.abc import Generator
 
 from rtbss import InputError, Settings
-from rtbss.layout import Array
 from rtbss_daemon.link import Child
 from rtbss_daemon.sources import capture
 from rtbss_daemon.sources.buffer import PATIENCE, RawBlock
@@ -24,7 +23,7 @@ class Device:
     def __init__(
         self,
         name: str,
-        array: Array,
+        channels: int,
         settings: Settings,
         buffer: float = PATIENCE,
         pinned: tuple[str, str] | None = None,
@@ -32,7 +31,7 @@ class Device:
         self.rate, self.pinned = settings.engine_rate, pinned
         name, kind = pinned or (name, None)
         hop = settings.hop / self.rate
-        self._order = Order(name, kind, array.channels_needed, self.rate, hop, buffer)
+        self._order = Order(name, kind, channels, self.rate, hop, buffer)
         self._timeline = Timeline()
         self._trouble = ""
 
@@ -89,9 +88,9 @@ class Device:
         log.info("opened the %s %r: %d channels at %d Hz", kind, name, channels, rate)
 
 
-def listen(name: str, array: Array) -> Generator[RawBlock]:
+def listen(name: str, channels: int) -> Generator[RawBlock]:
     """A device's blocks, for a short job that had better fail than wait."""
-    for block in Device(name, array, Settings()).blocks():
+    for block in Device(name, channels, Settings()).blocks():
         if isinstance(block, RawBlock):
             yield block
         elif not block.startswith("opening"):
