@@ -7,7 +7,6 @@ import re
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
-from io import FileIO
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -16,10 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtbss_client.audio import wav
+from rtbss_client.audio.files import FORMATS, SoundFile
+from rtbss_client.audio.loudness import Leveller
+from rtbss_client.result_page import write_page
+from rtbss_client.textfiles import Lines, Turns
 
-LAYOUT = re.compile(r"talker-\d+\.wav|rest\.wav|states\.jsonl|talkers\.rttm")
+LAYOUT = re.compile(
+    rf"(talker-\d+|rest)\.({'|'.join(FORMATS)})"
+    r"|states\.jsonl|talkers\.rttm|index\.html|transcript\.json"
+)
 SAVE_EVERY = 1.0  # s of audio; the most that is held in memory, and so the most that a kill loses
-STATE_HOLDS = 1.0  # s; across a longer gap between states, nobody is taken to have spoken
 
 
 def earlier_result(folder: Path) -> list[Path]:
@@ -60,7 +65,9 @@ class Recording:
     """Streams `talker-<id>.wav`, `rest.wav`, `states.jsonl` and `talkers.rttm` into a folder.
 
     The WAV files are 32-bit float, so they still add up to the mic, and all start at sample 0.
+    `format` makes them flac or opus instead, and `level` brings the voices to an even loudness.
     Every file opens at every moment, for its owner alone. `name` is the recording's in the RTTM.
+    `close` adds `index.html`.
 
     `overwrite` removes an earlier result at once. With `when_whole` that waits until a `with` ends
     without an error, and meanwhile `folder` is a new one inside the one given.
@@ -74,24 +81,26 @@ class Recording:
         name: str = "main",
         overwrite: bool = False,
         when_whole: bool = False,
+        format: str = "wav",
+        level: bool = False,
     ) -> None:
+        if format not in FORMATS:
+            raise ValueError(f"format is {format!r}; use one of {', '.join(FORMATS)}")
         self.folder = self._destination = Path(folder)
         self.rate = rate
         self.length = 0  # samples
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._name = re.sub(r"[^\w.-]+", "_", name) or "main"
+        self._format, self._leveller = format, Leveller() if level else None
         self._saved = 0  # samples on disk
         self._unsaved: dict[int | None, bytearray] = {}  # from `_saved` on; None is the rest
-        self._files: dict[int | None, Path] = {}
-        self._speaking: dict[int, float] = {}  # since when
-        self._time = 0.0  # of the latest state
+        self._files: dict[int | None, SoundFile] = {}
         with ExitStack() as stack:
             stack.callback(os.close, _claim(self.folder, overwrite))
             if when_whole and earlier_result(self.folder):
                 self.folder /= Path(tempfile.mkdtemp(prefix="unfinished-", dir=folder)).name
             _remove_result(self.folder)
-            self._states = _Lines(self.folder / "states.jsonl")
-            self._turns = _Lines(self.folder / "talkers.rttm")
+            self._states = Lines(self.folder / "states.jsonl")
+            self._turns = Turns(self.folder / "talkers.rttm", name)
             self._add(None)
             self._claim: ExitStack | None = stack.pop_all()
 
@@ -113,6 +122,8 @@ class Recording:
                 raise ValueError(f"sample {sample} is written already; go on from {self.length}")
             self.length = sample
             self.save()
+        if self._leveller:
+            voices = self._leveller.level(voices, self.rate)
         offset = (self.length - self._saved) * wav.FLOAT.itemsize
         for talker, samples in (*voices.items(), (None, rest)):
             self._add(talker)
@@ -125,25 +136,21 @@ class Recording:
 
     def write_state(self, state: Mapping[str, Any]) -> None:
         """Add a state map, whose `time` counts seconds from sample 0."""
-        if state["time"] - self._time > STATE_HOLDS:
-            self._speak([])
-        self._time = state["time"]
         for talker in state["talkers"]:
             self._add(talker["id"])
-        self._speak([talker["id"] for talker in state["talkers"] if talker["speaking"]])
+        self._turns.follow(state["time"], state["talkers"])
         self._states.add(json.dumps(state) + "\n")
 
     def save(self) -> None:
         """Put what is held on disk. Turns still going on are written as far as they have come."""
-        for talker, pcm in self._unsaved.items():
-            wav.write(self._files[talker], self.rate, self.length, self._saved, pcm)
+        for talker, file in self._files.items():
+            file.write(self.length, self._saved, self._unsaved.get(talker, b""))
         self._unsaved, self._saved = {}, self.length
         self._states.save()
-        end = min(self.length / self.rate, self._time + STATE_HOLDS)
-        self._turns.save("".join(self._turn(*turn, end) for turn in self._speaking.items()))
+        self._turns.save(self.length / self.rate)
 
     def close(self, *, whole: bool = True) -> None:
-        """Save, and give every WAV file the same length, even if the disk is full."""
+        """Save, and give every file the same length: with WAV, even if the disk is full."""
         claim, self._claim = self._claim, None
         if not claim:
             return
@@ -151,14 +158,15 @@ class Recording:
             try:
                 self.save()
             finally:
-                for path in self._files.values():
-                    wav.write(path, self.rate, self._saved)
+                for file in self._files.values():
+                    file.close(self._saved)
             if whole and self.folder != self._destination:
                 _remove_result(self._destination)
                 for path in earlier_result(self.folder):
                     path.move_into(self._destination)
                 self.folder.rmdir()
                 self.folder = self._destination
+            write_page(self.folder)
 
     def discard(self) -> None:
         """Close, and remove what was written."""
@@ -178,54 +186,6 @@ class Recording:
 
     def _add(self, talker: int | None) -> None:
         if talker not in self._files:
-            path = self.folder / ("rest.wav" if talker is None else f"talker-{talker:d}.wav")
-            wav.create(path, self.rate)
-            self._files[talker] = path
-
-    def _speak(self, talkers: list[int]) -> None:
-        before = self._speaking
-        self._speaking = {talker: before.get(talker, self._time) for talker in talkers}
-        for talker, start in before.items():
-            if talker not in talkers:
-                self._turns.add(self._turn(talker, start, self._time))
-
-    def _turn(self, talker: int, start: float, end: float) -> str:
-        if end - start < 0.001:
-            return ""
-        span = f"{start:.3f} {end - start:.3f}"
-        return f"SPEAKER {self._name} 1 {span} <NA> <NA> talker-{talker} <NA> <NA>\n"
-
-
-class _Lines:
-    """A text file that only ever holds whole lines."""
-
-    def __init__(self, path: Path) -> None:
-        path.touch(0o600, exist_ok=False)
-        self._path = path
-        self._size = 0
-        self._unsaved: list[str] = []
-
-    def add(self, line: str) -> None:
-        self._unsaved.append(line)
-
-    def save(self, draft: str = "") -> None:
-        """Append the new lines, and after them a draft that the next save replaces."""
-        lines = "".join(self._unsaved).encode()
-        with self._path.open("r+b", buffering=0) as file:
-            file.seek(self._size)
-            kept = old = file.read()
-            try:
-                new = lines + draft.encode()
-                self._put(file, new.ljust(len(old), b"\n"))  # whole lines even before the cut
-                kept = new
-            except OSError:
-                self._put(file, old)
-                raise
-            finally:
-                file.truncate(self._size + len(kept))
-        self._unsaved, self._size = [], self._size + len(lines)
-
-    def _put(self, file: FileIO, text: bytes) -> None:
-        file.seek(self._size)
-        while text:
-            text = text[file.write(text) :]
+            stem = "rest" if talker is None else f"talker-{talker:d}"
+            path = self.folder / f"{stem}.{self._format}"
+            self._files[talker] = FORMATS[self._format](path, self.rate)

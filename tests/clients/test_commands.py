@@ -105,6 +105,15 @@ def test_record_leaves_files_that_open(spawn, room, tmp_path, number):
     assert not any(path.stat().st_mode & 0o077 for path in tmp_path.iterdir())
 
 
+def test_record_takes_a_format_and_a_level_and_names_the_turns(cli, room, tmp_path):
+    room.sounds, room.names = {1: speech(0, -48)}, {1: "Ana Lee"}
+    room.perform(lambda: room.play(500, {1: True}))
+    assert cli("record", "--out", tmp_path, "--format", "opus", "--level").returncode == 0
+    sound = read(tmp_path / "talker-1.opus")
+    assert len(sound) == 500 * HOP and loudness(sound) == pytest.approx(-20, abs=2)
+    assert load_rttm(tmp_path / "talkers.rttm")["main"].labels() == ["Ana_Lee"]
+
+
 def test_record_replaces_a_result_only_when_asked(cli, room, tmp_path):
     (tmp_path / "talker-9.wav").write_text("earlier")
     done = cli("record", "--out", tmp_path)

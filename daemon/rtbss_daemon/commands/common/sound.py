@@ -1,6 +1,7 @@
 """What the commands that pass on or save voices have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import click
 
@@ -8,12 +9,9 @@ from rtbss_daemon.commands.common.subscribing import note
 lazy from rtbss_client import Talker
 lazy from rtbss_client.items import printable
 
-level_option = click.option(
-    "--level/--no-level",
-    default=True,
-    show_default=True,
-    help="Bring each voice to an even, ordinary loudness.",
-)
+LEVEL_HELP = "Bring each voice to an even, ordinary loudness."
+
+level_option = click.option("--level/--no-level", default=True, show_default=True, help=LEVEL_HELP)
 slots_option = click.option(
     "--slots",
     type=click.IntRange(0, 12),
@@ -21,6 +19,18 @@ slots_option = click.option(
     show_default=True,
     help="How many slots carry one talker each.",
 )
+
+
+def saving_options[Command: Callable[..., Any]](command: Command) -> Command:
+    """Adds --format and --level. Pass both on to a `Recording`, under those names."""
+    command = click.option("--level", is_flag=True, help=LEVEL_HELP)(command)
+    return click.option(
+        "--format",
+        type=click.Choice(["wav", "flac", "opus"]),
+        default="wav",
+        show_default=True,
+        help="Of the sound files.",
+    )(command)
 
 
 def tell_changes(before: Mapping[str, Talker], now: Mapping[str, Talker], prefix: str = "") -> None:
