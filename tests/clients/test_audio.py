@@ -178,3 +178,16 @@ def test_playout_drops_a_backlog_and_is_silent_when_dry():
     sound = np.concatenate([playout.pull(480) for _ in range(100)])[:, 1]
     assert sound[0] > 299 - (CUSHION + EXCESS) * RATE / HOP - 1
     assert sound.max() > 298 and not sound[24_000:].any()
+
+
+def test_playout_takes_a_surplus_out_of_a_silence_and_never_out_of_speech():
+    playout, ahead = Playout(1), round((CUSHION + 0.2) * RATE)
+    sound = np.concatenate([hum(1, 0, 2 * RATE), np.zeros(RATE), np.ones(RATE)], dtype=np.float32)
+    out = []
+    for chunk in np.split(sound, range(ahead, len(sound), RATE // 50)):
+        playout.push(chunk[None], RATE)
+        out.append(playout.pull(960)[:, 0])
+    heard = abs(np.concatenate(out))
+    onset = np.argmax(heard > 0.5)
+    assert np.flatnonzero(heard[: onset - 480])[-1] / 48_000 == pytest.approx(2, abs=0.02)
+    assert onset / 48_000 == pytest.approx(2.8, abs=0.04)
