@@ -23,9 +23,9 @@ def talker(number, speaking=True, **fields):
     return place | {"speaking": speaking, "name": NAMES.get(number), "merged": []} | fields
 
 
-def record(folder, states, seconds):
+def record(folder, states, seconds, **options):
     """Silence, but for a hum of each voice in the last second."""
-    with Recording(folder, RATE) as recording:
+    with Recording(folder, RATE, **options) as recording:
         for time, talkers in states:
             recording.write_state({"time": time, "count": len(talkers), "talkers": talkers})
         voices = {number: hum(number, 0, RATE) for number in recording.talkers}
@@ -115,6 +115,14 @@ def test_a_page_without_its_files_says_so(hour, page, tmp_path):
     expect(page.locator("#toggle")).to_have_attribute("aria-pressed", "false")
 
 
+@pytest.mark.parametrize("format", ["flac", "opus"])
+def test_a_recording_leaves_a_page_that_plays_its_format(page, tmp_path, format):
+    record(tmp_path, [(9.0, [talker(1)]), (10.0, [talker(1)])], 10, format=format)
+    page.goto((tmp_path / "index.html").as_uri())
+    page.click(".track")
+    assert plays(page, [f"rest.{format}", f"talker-1.{format}"], 5, 10)
+
+
 def test_a_result_with_nobody_in_it(page, tmp_path):
     record(tmp_path, [(2.0, [])], 2)
     page.goto(write_page(tmp_path).as_uri())
@@ -126,7 +134,6 @@ def test_a_result_with_nobody_in_it(page, tmp_path):
 
 def test_the_page_is_private_and_can_be_written_again(tmp_path):
     record(tmp_path, [(0.5, [talker(3)]), (1.0, [talker(3)])], 1)
-    write_page(tmp_path)
     sentence = {"start": 0, "end": 1, "talker": 3, "name": "Ada", "text": "Good morning."}
     (tmp_path / "transcript.json").write_text(json.dumps([sentence]))
     before = set(tmp_path.iterdir())
