@@ -26,7 +26,7 @@ class NoDaemonError(ConnectionError):
 
     def __init__(self, endpoint: str, right: Right | None = None) -> None:
         which = f"that this is its {right} endpoint" if right else "the endpoint"
-        keys = ", and that it lists this client's key" * endpoint.startswith("tcp://")
+        keys = ", and that it lists this client's key" * (not endpoint.startswith("ipc://"))
         super().__init__(
             f"no daemon answers at {endpoint}; start one with `rtbss serve`, or check {which}{keys}"
         )
@@ -102,15 +102,19 @@ def is_local(endpoint: str) -> bool:
         return host == "localhost"
 
 
+def check_keys(endpoint: str, keys: Keys | None, shown: str = "") -> None:
+    if not is_local(endpoint) and keys is None:
+        raise ValueError(
+            f"{shown or endpoint} is beyond this machine, where a daemon asks for keys; "
+            "make them with `rtbss keys`, and give --key and --server-key"
+        )
+
+
 def connect[Socket: zmq.Socket[bytes]](
     socket: Socket, endpoint: str, keys: Keys | None = None
 ) -> Socket:
     """Connect a socket whose other options are set. Keys are used on `tcp://` endpoints only."""
-    if not is_local(endpoint) and keys is None:
-        raise ValueError(
-            f"{endpoint} is beyond this machine, where a daemon asks for keys; "
-            "make them with `rtbss keys`, and give --key and --server-key"
-        )
+    check_keys(endpoint, keys)
     if keys and endpoint.startswith("tcp://"):
         socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = keys
     socket.ipv6 = "[" in endpoint

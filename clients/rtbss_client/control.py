@@ -1,12 +1,21 @@
 """Requests to a daemon's control endpoint."""
 
-from collections.abc import Iterable, Mapping
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from math import inf
 from typing import Any
 
 import zmq
 
-from rtbss_client.access import Keys, NoDaemonError, connect, default_endpoint
-from rtbss_client.protocol import Reply, State, accept, pack
+from rtbss_client.access import Keys, NoDaemonError, default_endpoint
+from rtbss_client.discovery.daemons import Daemons, Socket
+from rtbss_client.protocol import RefusedError, Reply, State, accept, pack
+
+AGAIN = 0.1  # s after which a daemon of a cluster is asked again
+
+log = logging.getLogger("rtbss_client")
 
 
 class Control:
@@ -19,8 +28,18 @@ class Control:
         self._keys, self._timeout = keys, timeout
 
     def rooms(self) -> dict[str, State]:
-        """The latest state of each room."""
-        return self._ask("list").rooms
+        """The latest state of each room. One that no daemon of a cluster runs is left out."""
+        rooms: dict[str, State] = {}
+        missing: set[str] | None = None
+        for reply in self._replies("list"):
+            if reply.here is not False:
+                rooms |= reply.rooms
+                if not (missing := set(reply.elsewhere) - rooms.keys()):
+                    return rooms
+        if missing is None:
+            raise NoDaemonError(self.endpoint, "control")
+        log.warning("no daemon answers for the rooms %.500s", ", ".join(sorted(missing)))
+        return rooms
 
     def add(self, room: str, **config: Any) -> None:
         """Start a room, from the keys of its table. With no other source it is remote."""
@@ -55,14 +74,39 @@ class Control:
         """Forget the talkers, erase what is saved of them, and start a new session."""
         self._ask("reset", room=room)
 
-    def _ask(self, request: str, **fields: Any) -> Reply:
-        """A socket for each request, so that one that timed out is not sent later."""
-        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
-        with socket:
-            connect(socket, self.endpoint, self._keys)
-            socket.sndtimeo = socket.rcvtimeo = round(1000 * self._timeout)
-            try:
-                socket.send(pack(request=request, **fields))
-                return accept(socket.recv())
-            except zmq.Again:
-                raise NoDaemonError(self.endpoint, "control") from None
+    def _ask(self, request: str, **fields: Any) -> None:
+        trouble: Exception = NoDaemonError(self.endpoint, "control")
+        for reply in self._replies(request, **fields):
+            if reply.here is not False:
+                return
+            trouble = RefusedError(reply.error)
+        raise trouble
+
+    def _replies(self, request: str, **fields: Any) -> Iterator[Reply]:
+        """Ask every daemon, and again after its reply, until the timeout. `add` goes to one.
+
+        Each request has sockets of its own, so that one that timed out is not sent later.
+        """
+        payload, deadline = pack(request=request, **fields), time.monotonic() + self._timeout
+        due: dict[Socket, float] = {}  # when to ask again
+        with closing(Daemons(self.endpoint, self._keys, zmq.REQ, _when_connected)) as daemons:
+            while (now := time.monotonic()) < deadline:
+                daemons.refresh()
+                poller = zmq.Poller()
+                for socket in daemons.sockets.values():
+                    wait = due.get(socket, 0) > now or (request == "add" and inf in due.values())
+                    poller.register(socket, zmq.POLLIN if wait else zmq.POLLIN | zmq.POLLOUT)
+                if not daemons.sockets:
+                    time.sleep(AGAIN / 5)
+                for socket, event in poller.poll(round(1000 * AGAIN))[:1]:
+                    if event & zmq.POLLIN:
+                        due[socket] = now + AGAIN
+                        yield accept(socket.recv())
+                    else:
+                        with suppress(zmq.Again):
+                            socket.send(payload, zmq.NOBLOCK)
+                            due[socket] = inf
+
+
+def _when_connected(socket: Socket) -> None:
+    socket.immediate = 1

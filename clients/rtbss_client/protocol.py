@@ -16,7 +16,9 @@ LARGEST_MESSAGE = 1 << 20  # bytes; a larger one is dropped and counted
 LONGEST_STALL = 3.0  # s for which a sender's link may hold its blocks back, and lose none
 PCM = np.dtype("<f4")
 ROOM_NAME = r"\w[\w .-]{0,63}"
-TOPIC = re.compile(rf"({ROOM_NAME})/(?:(state|mics|playback)|audio/(?:rest|([1-9][0-9]{{0,8}})))/")
+TOPIC = re.compile(
+    rf"({ROOM_NAME})/(?:(state|mics|playback|find)|audio/(?:rest|([1-9][0-9]{{0,8}})))/"
+)
 MORE = int(zmq.SNDMORE)
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
@@ -134,13 +136,19 @@ class Audio(Samples):
     roster: Session = ""  # in the rest
 
 
-class Mics(Samples):
+class Sent(Samples):
+    """A block for a room. One that is sent again has `waited` so many seconds at its sender."""
+
+    waited: Annotated[float, Field(ge=0, le=60)] = 0.0
+
+
+class Mics(Sent):
     """To the daemon: a block of a remote array's channels, interleaved."""
 
     channels: Annotated[int, Field(ge=1, le=64)]
 
 
-class Playback(Samples):
+class Playback(Sent):
     """To the daemon: a block of what a room's loudspeaker plays."""
 
 
@@ -167,6 +175,9 @@ class Reply(Map):
 
     error: str | None
     rooms: dict[str, State] = {}
+    elsewhere: list[str] = []  # the other rooms of a cluster
+    here: bool | None = None  # whether this is the daemon to turn to
+    resume: Count | None = None  # the sender's sample up to which it had the room's mics
 
 
 class Message(NamedTuple):
@@ -250,12 +261,14 @@ def _read_topic(name: bytes) -> tuple[str, str | None, int | None]:
 def decode(frames: list[bytes]) -> Message:
     """Check a message from anywhere. Whatever is wrong with it raises `ProtocolError`."""
     room, kind, talker = read_topic(frames)
+    if kind not in BODIES:
+        raise ProtocolError("a message is meant for a daemon")
     return Message(room, talker, unpack(frames[1], BODIES[kind]))
 
 
 def accept(payload: bytes) -> Reply:
-    """A reply, unless it is a refusal."""
+    """A reply, unless it is a refusal that no other daemon would overrule."""
     reply = unpack(payload, Reply)
-    if reply.error is not None:
+    if reply.error is not None and reply.here is None:
         raise RefusedError(reply.error)
     return reply

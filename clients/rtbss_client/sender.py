@@ -5,20 +5,19 @@ import time
 from dataclasses import dataclass, field
 from typing import Self
 
-import msgpack
 import numpy as np
 import zmq
 from numpy.typing import NDArray
 
-from rtbss_client.access import Keys, NoDaemonError, connect, default_endpoint
-from rtbss_client.protocol import LONGEST_STALL, PCM, VERSION, accept, check_room, send, topic
+from rtbss_client.access import Keys, NoDaemonError, default_endpoint
+from rtbss_client.discovery.daemons import Daemons, Socket
+from rtbss_client.discovery.route import ClusterRoute, Route
+from rtbss_client.protocol import LONGEST_STALL, PCM, VERSION, check_room, topic
 
 QUEUE = round(400 * LONGEST_STALL)  # blocks, of which mics and playback make up to 400 a second
 PAUSE = 0.1  # s; playback that comes this far behind its count was silent for a while
 DRIFT = 1e-3  # s/s; blocks are dated by the promptest, whose lead fades at this pace
-ASK_EVERY = 0.1  # s between looks for a refusal
-NO_WAIT = int(zmq.NOBLOCK)
-FAREWELL = round(1000 * LONGEST_STALL) + 500  # ms for the last blocks to leave
+FAREWELL = LONGEST_STALL + 0.5  # s for the last blocks to leave
 SHAPES = {"mics": (2, "(samples, channels)"), "playback": (1, "(samples,)")}
 
 Floats = NDArray[np.float32]
@@ -46,16 +45,12 @@ class Sender:
         self.room = check_room(room)
         self.endpoint = endpoint or default_endpoint("send")
         self._streams: dict[str, _Stream] = {}
-        self._asked = 0.0
-        self._pack = msgpack.Packer().pack
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        for option, value in ((zmq.IMMEDIATE, 1), (zmq.SNDHWM, QUEUE), (zmq.RCVHWM, QUEUE)):
-            self._socket.set(option, value)
-        connect(self._socket, self.endpoint, keys)
+        daemons = Daemons(self.endpoint, keys, zmq.DEALER, _prepare)
+        self._route = ClusterRoute(daemons, self.room) if daemons.is_cluster else Route(daemons)
 
     def wait(self, timeout: float = 3.0) -> None:
         """Return once the daemon is there, or raise `NoDaemonError`."""
-        if not self._socket.poll(round(1000 * timeout), zmq.POLLOUT):
+        if not self._route.wait(timeout):
             raise NoDaemonError(self.endpoint, "send")
 
     def send_mics(
@@ -71,7 +66,7 @@ class Sender:
         return self._send("playback", audio, rate, sample, captured)
 
     def close(self) -> None:
-        self._socket.close(FAREWELL)
+        self._route.close(FAREWELL)
 
     def __enter__(self) -> Self:
         return self
@@ -109,15 +104,8 @@ class Sender:
         }
         if kind == "mics":
             body["channels"] = audio.shape[1]
-        try:
-            send(self._socket, [stream.topic, self._pack(body)], NO_WAIT)
-        except zmq.Again:
-            return False
-        if abs(now - self._asked) > ASK_EVERY:
-            self._asked = now
-            refusal = None  # only the latest, or they would be raised long after their cause
-            while zmq.zmq_poll([(self._socket, zmq.POLLIN)], 0):
-                refusal = self._socket.recv()
-            if refusal:
-                accept(refusal)
-        return True
+        return self._route.send(stream.topic, body)
+
+
+def _prepare(socket: Socket) -> None:
+    socket.immediate, socket.sndhwm, socket.rcvhwm = 1, QUEUE, QUEUE

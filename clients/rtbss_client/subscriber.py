@@ -131,11 +131,11 @@ class Subscriber(_Subscription):
 
     def _run[T](self, plan: Plan[T]) -> Iterator[T]:
         with self._open(plan) as feed:
-            poller = select.poll()
-            for descriptor in feed.descriptors:
-                poller.register(descriptor, select.POLLIN)
             while self._goes_on(feed):
                 if feed.idle:
+                    poller = select.poll()
+                    for descriptor in feed.descriptors:
+                        poller.register(descriptor, select.POLLIN)
                     poller.poll(1000 * TICK)
                 for item in feed.step():
                     yield from plan.stage(item)

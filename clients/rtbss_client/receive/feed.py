@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -9,10 +10,12 @@ from itertools import islice
 import zmq
 
 from rtbss_client import access, protocol
+from rtbss_client.discovery.daemons import Daemons, Socket
 from rtbss_client.items import Event, Item
 from rtbss_client.protocol import Audio, ProtocolError, State
 from rtbss_client.receive.assembler import Assembler
 from rtbss_client.receive.backlog import Backlog
+from rtbss_client.receive.sessions import Received, Sessions
 
 TICK = 0.1  # s; the longest wait between two steps
 RECEIVE_EVERY = 0.002  # s between looks at the sockets, while messages are still in hand
@@ -52,20 +55,21 @@ class Feed:
         self._queue = int(min(max_lag * ROOM_TRAFFIC * (1 if room else 50), LONGEST_QUEUE)) + 1000
         # ZeroMQ matches prefixes only, so there is no asking for the states of every room.
         parts = () if room is None else (room,) if audio else (room, "state")
-        self._sockets: dict[str, zmq.Socket[bytes]] = {}
-        for endpoint in endpoints:
-            # No MAXMSGSIZE: with it, one oversized message would end the connection for good.
-            self._sockets[endpoint] = zmq.Context.instance().socket(zmq.SUB)
-            socket = self._sockets[endpoint]
-            socket.rcvhwm = self._queue
-            socket.subscribe(protocol.topic(*parts))
-            try:
-                access.connect(socket, endpoint, keys(endpoint))
-            except ValueError:
-                self.close()
-                raise
-        self.descriptors = [socket.fileno() for socket in self._sockets.values()]
+        self._prefix = protocol.topic(*parts)
+        self._daemons: dict[str, Daemons] = {}
+        self._sessions: dict[str, Sessions] = defaultdict(Sessions)
+        try:
+            for endpoint in endpoints:
+                self._daemons[endpoint] = Daemons(endpoint, keys(endpoint), zmq.SUB, self._prepare)
+        except ValueError:
+            self.close()
+            raise
         self.idle = False
+
+    @property
+    def descriptors(self) -> list[int]:
+        """They change as a cluster's daemons come and go."""
+        return [socket.fileno() for socket in self._sockets()]
 
     @property
     def ended(self) -> bool:
@@ -74,8 +78,8 @@ class Feed:
         return bool(rooms) and not self._backlog and all(room.ended for room in rooms)
 
     def close(self) -> None:
-        for socket in self._sockets.values():
-            socket.close(linger=0)
+        for daemons in self._daemons.values():
+            daemons.close()
 
     def step(self) -> list[Item]:
         """The next few items, if there are any."""
@@ -101,26 +105,44 @@ class Feed:
                 self._retire(item.endpoint, item.room)
         return items
 
+    def _prepare(self, socket: Socket) -> None:
+        """No MAXMSGSIZE: with it, one oversized message would end the connection for good."""
+        socket.rcvhwm = self._queue
+        socket.subscribe(self._prefix)
+        if self._searching:
+            socket.subscribe(b"")
+
+    def _sockets(self) -> list[Socket]:
+        return [socket for each in self._daemons.values() for socket in each.sockets.values()]
+
     def _receive(self) -> Iterator[Event]:
-        for endpoint, socket in self._sockets.items():
-            for frames in islice(_waiting(socket), self._queue):
-                if not self._audio and b"/audio/" in frames[0]:
-                    continue
-                try:
-                    name, talker, body = protocol.decode(frames)
-                    if not isinstance(body, (Audio, State)):
-                        raise ProtocolError("a message is meant for a daemon")
-                except ProtocolError as error:
-                    self._reject(error)
-                    continue
-                if self._room not in (None, name):
-                    self._others.add(name)
-                    continue
+        for endpoint, daemons in self._daemons.items():
+            daemons.refresh()
+            messages = [each for socket in daemons.sockets.values() for each in self._read(socket)]
+            if daemons.is_cluster:
+                messages = list(self._sessions[endpoint].in_order(messages, self._clock))
+            for name, talker, body in messages:
                 room = self._find(endpoint, name)
                 if room not in self._heard and not room.ended:
                     yield room.event("resumed")
                 self._heard[room] = self._clock
                 self._backlog.push(endpoint, name, talker, body)
+
+    def _read(self, socket: Socket) -> Iterator[Received]:
+        for frames in islice(_waiting(socket), self._queue):
+            if not self._audio and b"/audio/" in frames[0]:
+                continue
+            try:
+                name, talker, body = protocol.decode(frames)
+                if not isinstance(body, (Audio, State)):
+                    raise ProtocolError("a message is meant for a daemon")
+            except ProtocolError as error:
+                self._reject(error)
+                continue
+            if self._room in (None, name):
+                yield name, talker, body
+            else:
+                self._others.add(name)
 
     def _find(self, endpoint: str, name: str) -> Assembler:
         room = self._rooms.get((endpoint, name))
@@ -147,7 +169,7 @@ class Feed:
             while self._unheard and self._clock > SILENCE:
                 yield Event(kind="silent", endpoint=self._unheard.pop(), room="", time=0.0)
         elif self._clock > self._timeout:
-            where = " or ".join(self._sockets)
+            where = " or ".join(self._daemons)
             if self._others:
                 raise ValueError(
                     f"there is no room {self._room!r} at {where}; "
@@ -161,11 +183,11 @@ class Feed:
         """Listen to all rooms, so as to tell a missing room from a missing daemon."""
         if on != self._searching:
             self._searching = on
-            for socket in self._sockets.values():
+            for socket in self._sockets():
                 (socket.subscribe if on else socket.unsubscribe)(b"")
 
 
-def _waiting(socket: zmq.Socket[bytes]) -> Iterator[list[bytes]]:
+def _waiting(socket: Socket) -> Iterator[list[bytes]]:
     """The messages that have come."""
     with suppress(zmq.Again):
         while True:

@@ -3,7 +3,6 @@
 # ruff: noqa: RUF012 (pydantic copies defaults)
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -58,13 +57,13 @@ def _endpoint(endpoint: str) -> str:
 
 
 def _metrics_address(address: str) -> str:
-    with suppress(ValueError):
-        if is_local(f"tcp://{address}"):
-            return address
-    raise InputError(
-        f"{address!r} is not HOST:PORT on loopback, where metrics stay since they have no keys; "
-        'write one such as "127.0.0.1:7713", and put a proxy or an agent in front'
-    )
+    try:
+        is_local(f"tcp://{address}")
+    except ValueError:
+        raise InputError(
+            f'{address!r} is not HOST:PORT; write one such as "127.0.0.1:7713"'
+        ) from None
+    return address
 
 
 File = Annotated[Path, AfterValidator(lambda path, info: locate(path, _folder(info)))]
@@ -148,10 +147,17 @@ class Allow(Table):
             raise InputError(f"a request cannot set {key}; set it in the daemon's configuration")
 
 
+class ClusterConfig(Table):
+    kubeconfig: File | None = None  # instead of the pod's service account
+    lease: Annotated[int, Field(ge=2, le=600)] = 2  # s
+    settle: Annotated[float, Field(ge=0, le=600)] = 40  # s; DNS is cached for 30, and clients for 5
+
+
 class Config(Table):
     endpoints: Endpoints = Endpoints()
     keys: KeyFiles | None = None
     allow: Allow = Allow()
+    cluster: ClusterConfig | None = None
     workers: Annotated[int, Field(ge=0, le=MOST_ROOMS)] = CORES
     max_rooms: Annotated[int, Field(ge=1, le=MOST_ROOMS)] = 64
     state: Annotated[Any, PlainValidator(_state)] = True  # a folder, or whether to use the default
@@ -160,17 +166,38 @@ class Config(Table):
     def requested(self, table: dict[str, Any], folder: Path) -> RoomConfig:
         """The room that a request describes, if it is allowed."""
         self.allow.check(table)
-        return validate(table, RoomConfig, folder=folder)
+        return self._movable(validate(table, RoomConfig, folder=folder))
+
+    def _movable(self, room: RoomConfig) -> RoomConfig:
+        if self.cluster and not room.remote:
+            raise InputError(
+                "a room of a cluster moves between machines, so it has no device or input; "
+                "set remote = true, and run `rtbss send` beside its array"
+            )
+        return room
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         for name, room in self.rooms.items():
             check_room(name)
+            self._movable(room)
             if (room.keys.listen or room.keys.send) and not self.keys:
                 raise InputError(
                     f"the room {name!r} has keys, and the daemon none; add keys.daemon"
                 )
-        if len(self.rooms) > self.max_rooms:
+        if self.cluster and (not self.workers or "state" in self.model_fields_set):
+            raise InputError(
+                "a cluster needs workers, and saves its rooms in Kubernetes; "
+                "leave out workers = 0 and state"
+            )
+        metrics = self.endpoints.metrics
+        if metrics and not self.cluster and not is_local(f"tcp://{metrics}"):
+            raise InputError(
+                f"endpoints.metrics: {metrics!r} is not HOST:PORT on loopback, where metrics stay "
+                'since they have no keys; write one such as "127.0.0.1:7713", and put a proxy or '
+                "an agent in front"
+            )
+        if len(self.rooms) > self.max_rooms and not self.cluster:
             raise InputError(f"there are {len(self.rooms)} rooms; raise max_rooms to that or more")
         for right in SUFFIXES:
             endpoint = getattr(self.endpoints, right)

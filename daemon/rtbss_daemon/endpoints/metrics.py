@@ -1,9 +1,12 @@
-"""The rooms' latest states as Prometheus metrics."""
+"""The rooms' latest states as Prometheus metrics, and the answers to probes."""
 
-from collections.abc import Iterator
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from socketserver import ThreadingTCPServer
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client import CollectorRegistry, Gauge, MetricsHandler
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -59,12 +62,37 @@ class Rooms(Collector):
         yield from (count, hop, status, mic, *faults.values(), *counters.values())
 
 
-def serve_metrics(address: str, publisher: Publisher) -> None:
-    """From a thread that lasts as long as the process."""
+def serve_metrics(
+    address: str,
+    publisher: Publisher,
+    probes: Mapping[str, Callable[[], bool]],
+    unplaced: Callable[[], float] | None,
+) -> None:
+    """From a thread that lasts as long as the process. `probes` answer for their paths."""
     registry = CollectorRegistry()
     registry.register(Rooms(publisher))
+    if unplaced:
+        words = "rtbss_unplaced_rooms", "Rooms of the cluster that have no daemon."
+        Gauge(*words, registry=registry).set_function(unplaced)
     host, _, port = address.rpartition(":")
+
+    class Handler(MetricsHandler):
+        timeout = 10  # s
+
+        def do_GET(self) -> None:
+            if self.path in probes:
+                self.send_response(200 if probes[self.path]() else 503)
+                self.end_headers()
+            else:
+                super().do_GET()
+
+    class Server(ThreadingTCPServer):  # an HTTPServer would wait for DNS
+        allow_reuse_address = daemon_threads = True
+        address_family = socket.AF_INET6 if "[" in host else socket.AF_INET
+
+    Handler.registry = registry
     try:
-        start_http_server(int(port), host.strip("[]"), registry)
+        server = Server((host.strip("[]*"), int(port)), Handler)
     except OSError as error:
         raise InputError(f"cannot serve metrics at {address}: {error}; choose another") from None
+    threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()

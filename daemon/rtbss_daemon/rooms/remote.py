@@ -46,6 +46,11 @@ class RemoteRoom(Room):
                 return False
         return True
 
+    def hand_over(self) -> None:
+        while (block := self._ring.take()) and block.rate == self._rate and not self._stopped:
+            self._take(block)
+        super().hand_over()
+
     def tick(self) -> None:
         if self._loading or self._stopped or self._ring.blocks:
             return
@@ -54,14 +59,14 @@ class RemoteRoom(Room):
         elif time.monotonic() - self._heard > PATIENCE:
             self._wait("nothing comes from the sender")
 
-    def _put(self, kind: str, session: str, block: RawBlock) -> bool:
+    def _put(self, kind: str, session: str, block: RawBlock, waited: float) -> bool:
         if kind != "mics":
-            return super()._put(kind, session, block)
+            return super()._put(kind, session, block, waited)
         rate, channels, sample, captured, pcm, _ = block
         if channels < self._channels:
             self._config.array.check_channels("the sender", channels)
         seconds = block.length / rate
-        captured = self._clock.local(session, captured + seconds) - seconds
+        captured = self._clock.local(session, captured + seconds, waited) - seconds
         placed = self._timeline.place(
             (session, rate), RawBlock(rate, channels, sample, captured, pcm)
         )

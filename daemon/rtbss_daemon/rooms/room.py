@@ -46,6 +46,13 @@ def _loading() -> Iterator[None]:
             gc.enable()
 
 
+def warm_up() -> None:
+    """Load all that a remote room can need, so that one starts within milliseconds."""
+    config, rate = RoomConfig(array="triangle", remote=True, playback=True), 48_000
+    with _loading():
+        Session("", config, rate).take(RawBlock(rate, 3, 0, 0.0, bytes(12 * rate // 10)))
+
+
 class Room:
     """Call its methods with the `LOCK`. Whatever can take long, it does in a thread without.
 
@@ -97,6 +104,14 @@ class Room:
             return
         self._emit("save", self._saved.text())
 
+    def hand_over(self) -> None:
+        """Finish what has come, for another daemon to go on from there."""
+        self.save()
+        if self._rate and not self._stopped:
+            self._emit("publish", None, self._session.finish())
+        self.stop()
+        self._emit("finished", None, False)
+
     def stop(self) -> None:
         self._stopped = True
         if self._raw:
@@ -115,6 +130,8 @@ class Room:
         try:
             self._obey(request, *arguments)
             self.save()
+            if self._rate:  # so that whoever asked finds it done
+                self._emit("publish", self._state("live") | {"health": {}}, [])
             refusal = None
         except InputError as error:
             refusal = str(error)
@@ -129,14 +146,14 @@ class Room:
             block = RawBlock(body.rate, channels, body.sample, body.captured, body.pcm)
             if block.length > LONGEST_BLOCK * block.rate:
                 raise InputError(f"a block is longer than {LONGEST_BLOCK} s; send shorter ones")
-            if not self._put(kind, body.session, block):
+            if not self._put(kind, body.session, block, body.waited):
                 self._emit("rejected", sender, None)
         except (InputError, ProtocolError) as error:
             self._emit("rejected", sender, str(error))
 
-    def _put(self, kind: str, session: str, block: RawBlock) -> bool:
+    def _put(self, kind: str, session: str, block: RawBlock, waited: float) -> bool:
         """Keep a block that was sent, unless it is late or repeated."""
-        return bool(self._playback and self._playback.put(session, block))
+        return bool(self._playback and self._playback.put(session, block, waited))
 
     def _take(self, block: RawBlock) -> None:
         """A state goes before a new talker's audio, and when the next block would be too late."""

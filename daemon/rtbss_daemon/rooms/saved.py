@@ -1,6 +1,7 @@
 """What outlasts a run of a room. docs/restarts.md describes the format."""
 
 import hashlib
+import logging
 import secrets
 import time
 from dataclasses import replace
@@ -16,9 +17,7 @@ SAVE_EVERY = 30.0  # s, for as long as people speak and nothing else changes
 MOVED = 15.0  # degrees
 LEARNING = 8.0  # s of speech, up to which a voiceprint is saved each time that it doubles
 
-
-class NewerError(InputError):
-    """A later release has saved this room, in a format that this one would spoil."""
+log = logging.getLogger(__name__)
 
 
 def new_id() -> str:
@@ -69,13 +68,21 @@ class Saved(Versioned):
 
     @classmethod
     def read(cls, text: bytes) -> Self:
-        """No message quotes the text, which holds voiceprints."""
+        return cls.model_validate_json(text)
+
+    @classmethod
+    def salvage(cls, text: bytes, place: object) -> Self | None:
+        """What was stored, or None if it is damaged. A later format is refused, and not spoilt."""
         try:
             if (version := Versioned.model_validate_json(text).version) > VERSION:
-                raise NewerError(f"it is in format {version}, of a later release; run that release")
-            return cls.model_validate_json(text)
-        except ValidationError:
-            raise InputError("it is damaged") from None
+                raise InputError(
+                    f"{place} is saved in format {version}, of a later release; "
+                    "run that release, or delete what it saved"
+                )
+            return cls.read(text)
+        except ValidationError:  # whose text would quote voiceprints
+            log.warning("%s: what was saved is damaged, and is dropped", place)
+            return None
 
     def text(self) -> bytes:
         return self.model_dump_json().encode()

@@ -1,6 +1,7 @@
 """The rooms of one process: a worker's, or with no workers the daemon's own."""
 
 import pickle
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ from rtbss_daemon.link import Link, leave
 from rtbss_daemon.rooms import rawmics
 from rtbss_daemon.rooms.local import LocalRoom
 from rtbss_daemon.rooms.remote import RemoteRoom
-from rtbss_daemon.rooms.room import LOCK, Room
+from rtbss_daemon.rooms.room import LOCK, Room, warm_up
 from rtbss_daemon.rooms.saved import Saved
 
 BATCH = 0.003  # s of work, after which its messages leave and new blocks are let in
@@ -34,6 +35,8 @@ class Worker:
             self._emit(key, "alive")
             for room in list(self._rooms.values()):
                 self._do(room, order)
+        elif order == "warm":
+            threading.Thread(target=self._warm, daemon=True).start()
         elif order == "start":
             config, kept, saved = pickle.loads(details[0]), details[1], Saved.read(details[2])
             kind, emit = RemoteRoom if config.remote else LocalRoom, partial(self._emit, key)
@@ -59,6 +62,11 @@ class Worker:
                 self._do(room, "save")
                 room.stop()
         rawmics.wait()
+
+    def _warm(self) -> None:
+        warm_up()
+        with LOCK:
+            self._emit("", "warm")
 
     def _do(self, room: Room, order: str, *details: Any) -> None:
         self.due[room] = None

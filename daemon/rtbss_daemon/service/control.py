@@ -11,7 +11,11 @@ from rtbss_daemon.endpoints.connection import Connection
 from rtbss_daemon.endpoints.publisher import Publisher
 from rtbss_daemon.endpoints.sockets import Socket, Sockets, receive
 from rtbss_daemon.errors import explain
+from rtbss_daemon.rooms.saved import Saved
+from rtbss_daemon.service.elsewhere import ElsewhereError, all_rooms, find
+from rtbss_daemon.service.store import Written
 from rtbss_daemon.service.supervisor import Supervisor
+lazy from rtbss_daemon.service.cluster.member import Member
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,9 @@ class ControlEndpoint:
         publisher: Publisher,
         config: Config,
         folder: Path,
+        member: Member | None,
     ) -> None:
+        self._member = member
         self.socket, self._sockets = socket, sockets
         self._supervisor, self._publisher = supervisor, publisher
         self.config, self._folder = config, folder
@@ -49,6 +55,8 @@ class ControlEndpoint:
             return
         try:
             self._do(client, unpack(payload, Request))
+        except ElsewhereError as error:
+            reply(self.socket, client, str(error), here=False)
         except Exception as error:  # no request may end the daemon
             if isinstance(error, ProtocolError):
                 self._publisher.reject()
@@ -72,22 +80,30 @@ class ControlEndpoint:
                     log.warning("%s: not brought back: %s", name, explain(error))
 
     def _do(self, client: list[bytes], request: Request) -> None:
-        supervisor, kind = self._supervisor, request.request
+        supervisor, member, kind = self._supervisor, self._member, request.request
         if kind == "list":
             rooms = {name: self._publisher.state(name) for name in supervisor.rooms}
-            reply(self.socket, client, None, rooms=rooms)
+            others = list(all_rooms(member) - rooms.keys()) if member else []
+            reply(self.socket, client, None, rooms=rooms, elsewhere=others)
             return
-        log.info("%s: asked to %s", check_room(request.room), kind)
+        name = check_room(request.room)
         if kind == "add":
-            config = self._new_room(request.room, request.config)
-            supervisor.store.erase(request.room)  # an earlier room of that name is another
-            supervisor.answer(supervisor.add(request.room, config, request.config).written, client)
-            supervisor.start_due()
+            supervisor.answer(self._add(name, request.config), client)
+            log.info("%s: asked to add", name)
             return
-        if kind == "remove" and request.room in supervisor.store.rooms.keys() - supervisor.rooms:
-            supervisor.answer(supervisor.store.erase(request.room), client)
+        if (
+            kind == "remove"
+            and not member
+            and name in supervisor.store.rooms.keys() - supervisor.rooms
+        ):
+            supervisor.answer(supervisor.store.erase(name), client)
             return
-        entry = supervisor.find(request.room)
+        entry = find(name, supervisor, member)
+        if member and self._publisher.states[name]["health"]["status"] == "starting":
+            raise ElsewhereError(f"the room {name!r} is starting; ask again in a moment")
+        log.info("%s: asked to %s", name, kind)
+        if kind == "remove" and member and entry.configured:
+            raise InputError(f"the room {name!r} is configured; take it out of the configuration")
         if kind == "remove":
             supervisor.remove(entry)
             supervisor.answer(entry.written, client)
@@ -102,6 +118,18 @@ class ControlEndpoint:
                 "ignore": request.azimuths,
             }
             supervisor.post(entry, "request", client, kind, *arguments[kind])
+
+    def _add(self, name: str, table: dict[str, Any]) -> Written:
+        if self._member:
+            if not self._member.is_ready():
+                raise ElsewhereError("no daemon is ready; see their logs, or ask again in a moment")
+            settings = self.config.requested(table, self._folder).settings
+            return self._member.add(Saved.blank(name, settings, table))
+        config = self._new_room(name, table)
+        self._supervisor.store.erase(name)  # an earlier room of that name is another
+        entry = self._supervisor.add(name, config, table)
+        self._supervisor.start_due()
+        return entry.written
 
     def _new_room(self, name: str, table: dict[str, Any]) -> RoomConfig:
         rooms, most = self._supervisor.rooms, self.config.max_rooms

@@ -2,19 +2,30 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import zmq
 
 from rtbss import InputError
-from rtbss_client.protocol import LONGEST_STALL, Mics, Playback, check_size, read_topic, unpack
+from rtbss_client.protocol import (
+    LONGEST_STALL,
+    Mics,
+    Playback,
+    ProtocolError,
+    check_size,
+    read_topic,
+    unpack,
+)
 from rtbss_daemon.endpoints.connection import Connection
 from rtbss_daemon.endpoints.publisher import Publisher
 from rtbss_daemon.endpoints.rights import EVERY_ROOM
 from rtbss_daemon.endpoints.sockets import Socket, Sockets, receive
 from rtbss_daemon.link import Child
 from rtbss_daemon.service.control import reply
+from rtbss_daemon.service.elsewhere import ElsewhereError, find
 from rtbss_daemon.service.supervisor import Entry, Supervisor
+lazy from rtbss_daemon.service.cluster.member import Member
 
 MOST_UNSENT = 64 << 20  # bytes waiting for a worker; past that it is stuck, and blocks are lost
 BATCH = 64  # messages at a time, so that senders cannot starve subscribers
@@ -32,14 +43,20 @@ class Claim:
     key: str
     session: str
     heard: float = 0.0  # when
+    last: bytes = b""  # what was then handed on
     refused: set[str] = field(default_factory=set)  # the addresses of others that tried
 
 
 class Ingest:
     def __init__(
-        self, socket: Socket, sockets: Sockets, supervisor: Supervisor, publisher: Publisher
+        self,
+        socket: Socket,
+        sockets: Sockets,
+        supervisor: Supervisor,
+        publisher: Publisher,
+        member: Member | None,
     ) -> None:
-        self.socket = socket
+        self.socket, self._member = socket, member
         self._sockets, self._supervisor, self._publisher = sockets, supervisor, publisher
         self._claims: dict[tuple[str, str], Claim] = {}  # by room and kind
 
@@ -50,6 +67,9 @@ class Ingest:
             origin, frames = message
             try:
                 self._hand_on(origin, frames)
+            except ElsewhereError as error:
+                resume = self._resume(read_topic(frames)[0], origin.bytes)
+                reply(self.socket, [origin.bytes], str(error), here=False, resume=resume)
             except ValueError as error:
                 self._publisher.reject(frames[0].partition(b"/")[0].decode(errors="replace"))
                 reply(self.socket, [origin.bytes], str(error))
@@ -61,6 +81,15 @@ class Ingest:
                 claim.connection.hang_up()
                 del self._claims[room, kind]
 
+    def _resume(self, room: str, sender: bytes) -> int | None:
+        """The sample after the last that a room had from a sender."""
+        claim = self._claims.get((room, "mics"))
+        if claim and claim.sender == sender:
+            with suppress(ProtocolError):
+                body = unpack(claim.last, Mics)
+                return body.sample + len(body.samples) // body.channels
+        return None
+
     def _reaches(self, key: str, room: str) -> bool:
         rooms = self._sockets.rooms("send", key)
         return rooms == EVERY_ROOM or room in rooms
@@ -71,7 +100,11 @@ class Ingest:
             raise InputError(
                 f"this key may not send to the room {room!r}; list it in that room's keys.send"
             )
-        entry = self._supervisor.find(room)
+        entry = find(room, self._supervisor, self._member)
+        if kind == "find":
+            if self._publisher.states[room]["health"]["status"] != "starting":
+                reply(self.socket, [origin.bytes], None, here=True)
+            return
         config, worker, sender = entry.config, entry.worker, origin.bytes
         if not kind or not {"mics": config.remote, "playback": config.playback}.get(kind):
             raise InputError(
@@ -82,7 +115,7 @@ class Ingest:
         claim = self._claims.get((room, kind))
         if not claim or claim.sender != sender:
             claim = self._claim(entry, kind, origin, payload)
-        claim.heard = time.monotonic()
+        claim.heard, claim.last = time.monotonic(), payload
         if worker and not (isinstance(worker, Child) and len(worker.unsent) > MOST_UNSENT):
             worker.post("receive", entry.key, kind, sender, payload)
 

@@ -1,10 +1,12 @@
 """The daemon's main thread: waits on its endpoints and its workers, and keeps time."""
 
 import functools
+import importlib.util
 import logging
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -23,8 +25,10 @@ from rtbss_daemon.service.ingest import Ingest
 from rtbss_daemon.service.store import open_store
 from rtbss_daemon.service.supervisor import TICK, Entry, Supervisor
 lazy from rtbss_daemon.endpoints.metrics import serve_metrics
+lazy from rtbss_daemon.service.cluster.member import Member
 
 TIDY_EVERY = 5.0  # s
+HUNG = 10.0  # s without a tick
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +47,16 @@ class Server:
         self._stopping = self._reloading = False
         self._error: str | None = None
         self._ended: set[str] = set()  # the configured rooms whose file is over
+        self._member: Member | None = None
+        self._drained = Future[None]()
+        self._next_tick = time.monotonic()
 
     def stop(self) -> None:
-        self._stopping = True
+        """A daemon of a cluster first hands its rooms over."""
+        if self._member:
+            self._member.drain()
+        else:
+            self._stopping = True
 
     def reload(self) -> None:
         self._reloading = True
@@ -60,7 +71,8 @@ class Server:
             control = sockets.open("control", zmq.ROUTER, rcvhwm=16, sndhwm=16)
             send = sockets.open("send", zmq.ROUTER, rcvhwm=200, sndhwm=4)
             self._inbox = inbox = stack.enter_context(closing(Inbox()))
-            store = stack.enter_context(closing(open_store(config)))
+            self._member = member = self._join(inbox)
+            store = stack.enter_context(closing(member.store if member else open_store(config)))
             self._supervisor = supervisor = Supervisor(
                 publisher,
                 config.workers,
@@ -70,19 +82,39 @@ class Server:
                 store=store,
             )
             stack.callback(supervisor.close)
-            self._ingest = Ingest(send, sockets, supervisor, publisher)
+            self._ingest = Ingest(send, sockets, supervisor, publisher, member)
             self._control = ControlEndpoint(
-                control, sockets, supervisor, publisher, config, self._folder
+                control, sockets, supervisor, publisher, config, self._folder, member
             )
             if config.endpoints.metrics:
-                serve_metrics(config.endpoints.metrics, publisher)
-            supervisor.configure(config.rooms)
-            self._control.bring_back()
-            if not supervisor.rooms:
-                log.info("the configuration has no rooms; add one with `rtbss rooms add`")
+                probes = {"/live": self._is_alive, "/ready": self._is_ready}
+                unplaced = (lambda: member.unplaced) if member else None
+                serve_metrics(config.endpoints.metrics, publisher, probes, unplaced)
+            if member:
+                self._drained = member.start(supervisor)
+            else:
+                supervisor.configure(config.rooms)
+                self._control.bring_back()
+                if not supervisor.rooms:
+                    log.info("the configuration has no rooms; add one with `rtbss rooms add`")
             self._loop()
+        if self._drained.done():
+            self._drained.result()  # raises what went wrong in its thread
         if self._error:
             raise InputError(self._error)
+
+    def _join(self, inbox: Inbox) -> Member | None:
+        if not self._config.cluster:
+            return None
+        if not importlib.util.find_spec("lightkube"):
+            raise InputError("a cluster needs lightkube; install rtbss with the extra [cluster]")
+        return Member(self._config, self._config.cluster, self._folder, inbox)
+
+    def _is_alive(self) -> bool:
+        return time.monotonic() < self._next_tick + HUNG
+
+    def _is_ready(self) -> bool:
+        return self._member.is_ready() if self._member else self._is_alive()
 
     def _loop(self) -> None:
         publisher, supervisor = self._publisher, self._supervisor
@@ -93,27 +125,29 @@ class Server:
             self._inbox.fd: self._inbox.run,
             publisher.fd: publisher.greet,
         }
-        next_tick, next_tidy, busy = 0.0, 0.0, False
+        next_tidy, busy = 0.0, False
         fixed = [(source, zmq.POLLIN) for source in readers]
-        while not self._stopping:
+        while not self._stopping and not self._drained.done():
             with LOCK:
                 workers = {worker.socket.fileno(): worker for worker in supervisor.workers}
             watched = [
                 (fd, zmq.POLLIN | zmq.POLLOUT if worker.unsent else zmq.POLLIN)
                 for fd, worker in workers.items()
             ]
-            timeout = 0 if busy else max(0, math.ceil(1000 * (next_tick - time.monotonic())))
+            timeout = 0 if busy else max(0, math.ceil(1000 * (self._next_tick - time.monotonic())))
             ready = zmq.zmq_poll(fixed + watched, timeout)
             if self._reloading:
                 self._reload()
             with LOCK:
                 for source, events in ready:
+                    self._guard()
                     if source in readers:
                         readers[source]()
                     elif events != zmq.POLLOUT:
                         supervisor.hear(workers[source])
-                if (now := time.monotonic()) >= next_tick:
-                    next_tick = now + TICK
+                self._guard()
+                if (now := time.monotonic()) >= self._next_tick:
+                    self._next_tick = now + TICK
                     publisher.tick()
                     supervisor.tick()
                     if publisher.subscribed or not self._wait:
@@ -121,8 +155,14 @@ class Server:
                 if now >= next_tidy:
                     next_tidy = now + TIDY_EVERY
                     supervisor.store.tidy()
+                    if self._member:
+                        supervisor.warm()
                 busy = supervisor.flush()
                 publisher.greet()  # a send can swallow the signal on its descriptor
+
+    def _guard(self) -> None:
+        if self._member:
+            self._member.guard()
 
     def _admit(self) -> None:
         """A subscription that waited past its client's leaving could pass to the one let in."""
@@ -144,7 +184,11 @@ class Server:
             self._ingest.review()
             self._control.review()
             self._config = self._control.config = config
-            self._ended -= self._supervisor.configure(config.rooms)
+            rooms = config.rooms
+            if self._member:
+                self._member.config = config
+                rooms = {name: rooms[name] for name in rooms.keys() & self._supervisor.rooms}
+            self._ended -= self._supervisor.configure(rooms)
         log.info("read the configuration again")
         for key, setting in _fixed(config).items():
             if setting != _fixed(self._first)[key]:
@@ -152,7 +196,7 @@ class Server:
 
     def _ends_on(self, room: Entry, error: str | None, bad_input: bool) -> bool:
         """Whether the daemon ends because a room has. Its only room ends it by bad input too."""
-        if not room.configured:
+        if not room.configured or self._member:
             return False
         if error:
             if self._config.max_rooms == 1 and (bad_input or room.config.input):
@@ -166,5 +210,5 @@ class Server:
 def _fixed(config: Config) -> dict[str, object]:
     """What cannot change while the daemon runs."""
     daemon = config.keys and config.keys.daemon
-    fixed = {key: getattr(config, key) for key in ("endpoints", "workers", "state")}
+    fixed = {key: getattr(config, key) for key in ("endpoints", "workers", "state", "cluster")}
     return fixed | {"keys.daemon": daemon}

@@ -15,7 +15,7 @@ import platformdirs
 from rtbss import InputError
 from rtbss_daemon.config.service import Config
 from rtbss_daemon.errors import explain
-from rtbss_daemon.rooms.saved import NewerError, Saved, key_of
+from rtbss_daemon.rooms.saved import Saved, key_of
 
 FAREWELL = 0.5  # s for the last files
 
@@ -68,18 +68,13 @@ class Folder(Store):
         super().__init__()
         self._path, self._lock = path, lock
         self._jobs: queue.SimpleQueue[tuple[str, bool, Written] | None] = queue.SimpleQueue()
+        spoilt = list(path.glob("room-*.new"))  # by a kill
         for file in sorted(path.glob("room-*.json")):
-            try:
-                saved = Saved.read(file.read_bytes())
-            except NewerError as error:
-                raise InputError(f"{file}: {error}, or delete the file") from None
-            except InputError as error:
-                log.warning("%s: %s, so its room starts afresh", file, error)
-                with suppress(OSError):
-                    file.unlink()
-            else:
+            if saved := Saved.salvage(file.read_bytes(), file):
                 self.rooms[saved.room] = saved
-        for file in path.glob("room-*.new"):  # a kill left it
+            else:
+                spoilt.append(file)
+        for file in spoilt:
             with suppress(OSError):
                 file.unlink()
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)

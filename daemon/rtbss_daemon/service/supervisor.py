@@ -6,6 +6,7 @@ import select
 import socket
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,7 @@ class Entry:
     retry: float = FIRST_RETRY
     restarts: int = 0
     kept: dict[str, Any] = field(default_factory=dict)  # what it hands on to its next run
+    leaving: Future[None] | None = None  # done once it has been handed over
 
     @property
     def configured(self) -> bool:
@@ -81,6 +83,20 @@ class Supervisor:
         self._running: dict[str, Entry] = {}
         self._own: Worker | None = None
         self._dying: list[Child] = []
+        self._warmed = 0  # workers
+
+    @property
+    def is_warm(self) -> bool:
+        return self._warmed >= self._most_workers
+
+    def warm(self) -> None:
+        """Have workers load the engine before they get rooms: one first, which may compile it."""
+        try:
+            while len(self.workers) < (self._most_workers if self._warmed else 1):
+                self.workers[worker := Child(Worker.__module__)] = 0
+                worker.post("warm", "")
+        except OSError as error:
+            log.warning("cannot start a worker process: %s", error.strerror)
 
     def add(self, name: str, config: RoomConfig, added: dict[str, Any] | None = None) -> Entry:
         """The room starts at the next `start_due`, with what the store has on it.
@@ -118,12 +134,32 @@ class Supervisor:
         return self.rooms[name]
 
     def remove(self, entry: Entry) -> None:
-        self._stop(entry)
         self._publisher.report(entry.name, "ended", "removed")
-        self._publisher.forget(entry.name)
-        del self.rooms[entry.name]
+        self.drop(entry.name)
         if entry.is_stored:
             entry.written = self.store.erase(entry.name)
+
+    def hand_over(self, name: str) -> Future[None]:
+        """Let a room finish what it has been sent, save it, and drop it."""
+        handed = Future[None]()
+        handed.set_running_or_notify_cancel()
+        if entry := self.rooms.get(name):
+            entry.leaving = handed
+            if entry.worker:
+                self.post(entry, "hand_over")
+            else:
+                self.drop(name)
+        else:
+            handed.set_result(None)
+        return handed
+
+    def drop(self, name: str) -> None:
+        """Stop a room without a word, as it goes on elsewhere."""
+        if entry := self.rooms.pop(name, None):
+            self._stop(entry)
+            self._publisher.forget(name)
+            if entry.leaving:
+                entry.leaving.set_result(None)
 
     def reset(self, entry: Entry, client: list[bytes]) -> None:
         """A room that is not running has people to erase too."""
@@ -260,6 +296,9 @@ class Supervisor:
                 self._finish(entry, *details)
         elif kind == "reply":
             self._reply(*details)
+        elif kind == "warm":
+            self._warmed += 1
+            self.warm()
 
     def _reject(self, entry: Entry, sender: bytes, error: str | None) -> None:
         self._publisher.reject(entry.name)
@@ -267,6 +306,9 @@ class Supervisor:
             self._refuse([sender], error)
 
     def _finish(self, entry: Entry, error: str | None, bad_input: bool) -> None:
+        if entry.leaving:
+            self.drop(entry.name)
+            return
         self._stop(entry)
         self._publisher.report(entry.name, "failed" if error else "ended", error or "")
         if not error and entry.is_stored:

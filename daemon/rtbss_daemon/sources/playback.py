@@ -27,12 +27,12 @@ class PlaybackLine:
         self._pieces: deque[tuple[int, Floats]] = deque(maxlen=MOST_BLOCKS)
         self._newest = ("", 0)
 
-    def put(self, session: str, block: RawBlock) -> bool:
+    def put(self, session: str, block: RawBlock, waited: float = 0.0) -> bool:
         """Take a block dated by its sender's clock, unless it is late or repeated."""
         if session == self._newest[0] and block.sample < self._newest[1]:
             return False
         self._newest = (session, block.sample + block.length)
-        captured = self._clock.local(session, block.captured)
+        captured = self._clock.local(session, block.captured, waited)
         self._arrived.append((session, block._replace(captured=captured)))
         return True
 

@@ -50,13 +50,16 @@ class SenderClock:
         self._lag = math.inf  # the least of late
         self._last = 0.0
 
-    def local(self, session: str, sent: float) -> float:
-        """`sent` is the sender's time at which the message that has just come could leave."""
+    def local(self, session: str, sent: float, waited: float = 0.0) -> float:
+        """`sent` is the sender's time at which the message that has just come could leave.
+
+        Its sender then held it back for `waited` seconds.
+        """
         now = time.monotonic()
-        lag = time.time() - sent
+        lag = time.time() - sent - waited
         allowed = self._lag + CREEP * (now - self._last) if session == self._session else lag
         self._session, self._lag, self._last = session, min(allowed, lag), now
-        return now - lag + (self._lag if abs(self._lag) > AGREEMENT else 0)
+        return now - waited - lag + (self._lag if abs(self._lag) > AGREEMENT else 0)
 
 
 class Timeline:

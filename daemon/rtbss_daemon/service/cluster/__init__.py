@@ -1,0 +1,1 @@
+"""Several daemons as one service. Kubernetes settles who has which room."""
