@@ -1,5 +1,5 @@
 """Working out an array from the sound that it recorded."""
 
-lazy from rtbss.geometry.surveying import Survey, survey
+lazy from rtbss.geometry.surveying import Survey, refine, survey
 
-__all__ = ["Survey", "survey"]
+__all__ = ["Survey", "refine", "survey"]

@@ -4,15 +4,14 @@ import subprocess
 from functools import cache
 
 import numpy as np
-import pyroomacoustics as pra
 import pytest
 import soundfile
-from pyroomacoustics.directivities import Cardioid, DirectionVector
 
+from geometry.talks import xy
 from rtbss_client import Sender
 from rtbss_daemon.check.watch import LiveWatch
 from rtbss_daemon.config.arrays import load_array
-from scenes import CENTRE, RATE, ROOM, Source, simulate, voice
+from scenes import RATE, Source, simulate
 from service.live import Tap, noise, paced
 
 
@@ -30,17 +29,6 @@ def usb():
 
 def hat(along):
     return np.roll(np.c_[talk("respeaker-6"), noise(8.5, 2) / 1000], along, axis=1)
-
-
-def xy():
-    absorption, _ = pra.inverse_sabine(0.3, ROOM)
-    room = pra.ShoeBox(ROOM, fs=RATE, materials=pra.Material(absorption), max_order=12)
-    facing = [Cardioid(DirectionVector(azimuth, 90, degrees=True)) for azimuth in (45, 135)]
-    room.add_microphone_array(pra.MicrophoneArray(np.c_[CENTRE, CENTRE], RATE, directivity=facing))
-    for n, place in enumerate([[0.8, 0.9, 0.3], [-0.7, 1.0, 0.3]]):
-        room.add_source(CENTRE + place, signal=voice(n)[: 4 * RATE], delay=3 * n)
-    room.simulate()
-    return room.mic_array.signals.T
 
 
 @pytest.fixture

@@ -1,10 +1,8 @@
 import shutil
 import textwrap
-from contextlib import closing
 from pathlib import Path
 
 import click
-lazy import numpy as np
 
 from rtbss_daemon.commands.common.options import (
     array_option,
@@ -13,14 +11,12 @@ from rtbss_daemon.commands.common.options import (
     input_option,
     raw_option,
 )
-lazy from rtbss.layout import Array
-lazy from rtbss.results import Floats
 lazy from rtbss.settings import check_range
 lazy from rtbss_daemon.check.findings import examine
+lazy from rtbss_daemon.commands.common.take import record
 lazy from rtbss_daemon.config.arrays import load_array
 lazy from rtbss_daemon.config.raw import Raw
 lazy from rtbss_daemon.sources.audiofile import open_audio
-lazy from rtbss_daemon.sources.device import listen
 
 SHORTEST, USUAL, LONGEST = 2.0, 6.0, 30.0  # s
 MARKS = {False: ("ok      ", "green"), True: ("problem ", "red")}
@@ -52,7 +48,9 @@ def check(
     check_range("--azimuth", azimuth or 0, 0, 360)
     layout = load_array(array)
     if device:
-        sound, rate = _listen(device, layout, seconds)
+        sound, rate = record(
+            device, layout.channels_needed, seconds, "Speak now, from about 1 m away."
+        )
     else:
         with open_audio(inputs, raw) as audio:
             audio.check_for(layout)
@@ -71,12 +69,3 @@ def check(
         click.echo(click.style(mark, colour) + f"\n{' ' * len(mark)}".join(lines))
     if any(finding.problem for finding in findings):
         raise SystemExit(1)
-
-
-def _listen(device: str, array: Array, seconds: float) -> tuple[Floats, int]:
-    with closing(listen(device, array.channels_needed)) as blocks:
-        heard = [first := next(blocks)]
-        click.echo(f"Listening for {seconds:g} s. Speak now, from about 1 m away.", err=True)
-        while sum(block.length for block in heard) < seconds * first.rate:
-            heard.append(next(blocks))
-    return np.concatenate([block.audio for block in heard]), first.rate
