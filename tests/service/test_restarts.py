@@ -13,15 +13,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import soundfile
 
 import rtbss
 from rtbss_client import Control, Event, Recorder, RefusedError, Sender, Subscriber
 from rtbss_daemon.config.service import Config
 from rtbss_daemon.rooms.saved import Saved, key_of
 from rtbss_daemon.service.store import Folder, open_store
-from scenes import TRIANGLE, degrees_apart
+from scenes import TRIANGLE, Source, degrees_apart, simulate
 from scripted import Scripted
 from service.live import RATE, in_this_process, paced, until
+from soundcard import SoundCard
 
 SAMPLE = Path(__file__).with_name("saved-room-1.json")
 
@@ -85,6 +87,29 @@ def test_an_added_room_outlasts_its_worker_a_kill_and_a_stop(serve_config, cli, 
     assert (people(state), state.count) == ([], 2)
     control.remove("north")
     assert files() == []
+
+
+def test_a_recording_of_a_device_goes_on_through_a_kill(spawn, tap, pair, tmp_path):
+    """Talker 2 speaks first the second time, and is talker 2 still."""
+    serve = "serve", "--array", "triangle", "--device", "mic"
+    later = simulate([Source(1, 200)], seconds=2).mix
+    with SoundCard() as card:
+        daemon, record = spawn(*serve, env=card.env), spawn("record", "--wait", "--out", tmp_path)
+        tap.wait(status="live")
+        until((tmp_path / "rest.wav").exists)
+        card.play(pair.mix[: 3 * RATE]).wait()
+        Control().name("main", 2, "Bob")
+        daemon.kill()
+        daemon.wait()
+        before = tap.states()[-1].session
+        spawn(*serve, env=card.env)
+        tap.wait(status="live", where=lambda state: state.session != before)
+        card.play(later).wait()
+        record.terminate()
+        assert record.wait(30) == 0
+    assert people(tap.states()[-1]) == [(1, None, False), (2, "Bob", False)]
+    voices = [soundfile.read(path)[0][-RATE:] for path in sorted(tmp_path.glob("talker-*"))]
+    assert [np.std(voice) > 0.1 * np.std(later) for voice in voices] == [False, True]
 
 
 def test_a_stop_saves_the_last_moment_and_a_slow_disk_holds_up_no_hop(
