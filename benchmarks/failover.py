@@ -2,7 +2,7 @@
 
 The hosts are network namespaces. With a Kubernetes API server, the senders and a subscriber, they
 live inside a namespace that this script makes, so nothing of the machine's network changes. It
-needs unshare, ip, openssl, etcd, kube-apiserver and kubectl.
+needs util-linux, ip, openssl, etcd, kube-apiserver and kubectl.
 """
 
 import logging
@@ -151,6 +151,7 @@ class Trial:
             heal(host)
             self.cluster.until_ready(host.address)
             time.sleep(2)
+        traffic.catch_up()
         gaps = {room: sum(traffic.gaps(room, since)) for room in rooms}
         told, touched = self.told(since), self.touched(since) - rooms
         self.say(
@@ -170,7 +171,8 @@ class Trial:
             host.daemon.terminate()
             self.say(host.daemon.wait(30) == 0, f"Upgrade: {host.name} has drained")
             self.replace([host])
-        traffic, told = self.traffic, self.told(since)
+        (traffic := self.traffic).catch_up()
+        told = self.told(since)
         lost = max(max(sum(traffic.gaps(room, since)), told[room]) for room in self.rooms)
         moves = [
             run for runs in traffic.runs.values() for run in runs.values() if run["came"] > since
@@ -206,6 +208,7 @@ class Trial:
             for room in self.rooms:
                 self.control.name(room, 2, f"Ann of {room}")
             self.costs()
+            self.traffic.catch_up()
             self.replace([self.lose("A host dies", lambda h: (h.plug(False), kill(h.daemon)))])
             self.lose("A host is cut off", lambda h: h.plug(False), lambda h: h.plug(True))
             self.lose(

@@ -21,7 +21,7 @@ from rtbss_client import Block, Event, Keys, Sender, Subscriber
 from service.live import HOP, RATE, free_port, in_hops, until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-PROGRAMS = "etcd", "kube-apiserver", "kubectl", "openssl"
+PROGRAMS = "etcd", "kube-apiserver", "kubectl", "openssl", "setpriv"
 SPAWN = multiprocessing.get_context("spawn")
 PORTS = {"listen": 7710, "send": 7711, "control": 7712, "metrics": 7713}
 
@@ -71,8 +71,12 @@ class Cluster(ExitStack):
         return json.loads(self.kubectl("get", kind, "--output=json").stdout)["items"]
 
     def start(self, name, command):
+        """In a session of its own, which Linux schedules apart, as if it had a machine."""
+        command = ["setpriv", "--pdeathsig", "KILL", *command]
         log = self.enter_context((self.folder / f"{name}.log").open("a"))
-        process = psutil.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+        process = psutil.Popen(
+            command, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
+        )
         self.callback(kill, process)
         return process
 
@@ -147,6 +151,12 @@ class Traffic(ExitStack):
         """The seconds of sound that are missing before each session that began after a time."""
         runs = list(self.runs[room].values())
         return [new["first"] - old["last"] for old, new in pairwise(runs) if new["came"] > since]
+
+    def catch_up(self):
+        """Return once the subscriber has had each room's sound up to now."""
+        now = time.time()
+        for runs in self.runs.values():
+            until(lambda runs=runs: any(run.get("last", 0) > now for run in list(runs.values())))
 
     def _listen(self):
         for item in self._subscriber:

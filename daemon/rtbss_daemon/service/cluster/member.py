@@ -28,7 +28,7 @@ SHUNNED = 30.0  # s for which a room that cannot run here is left to the others
 AT_ONCE = 8  # rooms that are handed over, so that each is away only briefly
 TAKING = 1.5  # s to wait for another daemon to take a room
 DRAINING = 25.0  # s; Kubernetes kills after 30
-LINGER = 0.3  # s for the last senders to learn how far their rooms got
+LINGER = 1.0  # s for the last senders to learn how far their rooms got
 
 log = logging.getLogger(__name__)
 
