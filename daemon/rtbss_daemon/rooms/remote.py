@@ -26,7 +26,8 @@ class RemoteRoom(Room):
 
     def start(self) -> None:
         super().start()
-        self._reload(self._config.settings.engine_rate)  # until a sender says otherwise
+        # Until a sender says otherwise.
+        self._reload(self._saved.rate or self._config.settings.engine_rate)
 
     def step(self) -> bool:
         blocks, now = self._ring.blocks, time.monotonic()

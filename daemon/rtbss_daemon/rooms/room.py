@@ -99,7 +99,7 @@ class Room:
             self._reviewed = now
             if not always and not self._saved.lags(memory, now):
                 return
-            self._saved = self._saved.but(memory=memory, time=now)
+            self._saved = self._saved.but(memory=memory, time=now, rate=self._rate)
         elif not always:
             return
         self._emit("save", self._saved.text())

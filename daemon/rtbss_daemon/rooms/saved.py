@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rtbss import InputError, Memory, Seat, Settings
+from rtbss_client.protocol import Rate
 lazy from rtbss.location.directions import degrees_apart
 
 VERSION = 1
@@ -57,6 +58,7 @@ class Saved(Versioned):
     configured: Adjustable
     adjusted: Adjustable
     roster: str = Field(default_factory=new_id)
+    rate: Rate | None = None  # of its last input, so that the right engine is loaded at once
     time: float = 0.0
     keep: float
     memory: Memory | None = Field(default=None, repr=False)
