@@ -33,6 +33,7 @@ def serving(*options, env=os.environ):
     with tempfile.TemporaryDirectory() as folder, Tap(f"ipc://{folder}/s") as tap:
         began = time.time()
         command = [*RTBSS, "serve", "--array", "triangle", "--bind", f"ipc://{folder}/s", *options]
+        command.append("--no-state")
         daemon = psutil.Popen([*command, "--log-level", "error"], env=env)
         try:
             until(tap.hops)

@@ -67,6 +67,7 @@ def holds(count, seconds, mix):
     rooms = [f"room{number}" for number in range(count)]
     at = {right: f"tcp://127.0.0.1:{free_port()}" for right in ("listen", "send", "control")}
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
+        print("state = false", file=config)
         config.writelines(f'endpoints.{right} = "{at[right]}"\n' for right in at)
         print(f"max_rooms = {count}", file=config, flush=True)
         options = ["serve", "--config", config.name, "--log-level", "error"]

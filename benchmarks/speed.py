@@ -1,6 +1,6 @@
-"""Every figure of speed and memory for one room, from one run of 5 to 15 minutes.
+"""Every figure of speed and memory for one room, from one run of about 20 minutes.
 
-    python benchmarks/speed.py [--speech FOLDER] [--minutes 10]
+    python benchmarks/speed.py [--speech FOLDER] [--minutes 18]
 
 It runs hops.py, daemon.py and files.py in turn, which also run alone. Leave the machine idle.
 """
@@ -21,7 +21,7 @@ from scenes import VOICES
 
 @click.command(help=__doc__)
 @click.option("--speech", default=VOICES, type=click.Path(exists=True, path_type=Path))
-@click.option("--minutes", default=10, show_default=True, help="Of the shorter file.")
+@click.option("--minutes", default=18, show_default=True, help="Of the shorter file.")
 @click.pass_context
 def main(context, speech, minutes):
     click.secho("The engine", bold=True)

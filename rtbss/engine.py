@@ -3,13 +3,14 @@
 A few kernels do what each hop needs. Between them, Python sees to what is rare.
 """
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from rtbss.array import MicArray
 from rtbss.echo.canceller import EchoCanceller
+from rtbss.follower import Follower
 from rtbss.kernels.jit import kernel
 from rtbss.kernels.network import WEIGHTS
 from rtbss.kernels.simd import zeros
@@ -22,6 +23,7 @@ from rtbss.separation import (
     activity,
     context,
     covariances,
+    envelopes,
     harmonics,
     memberships,
     sfcm,
@@ -29,7 +31,7 @@ from rtbss.separation import (
     wiener,
 )
 from rtbss.settings import Settings
-from rtbss.signal import framing, health, hum, levels
+from rtbss.signal import framing, health, hum, levels, reverb
 from rtbss.stages import Stages, new_counters
 from rtbss.talkers import features, speech
 from rtbss.talkers.roster import Roster
@@ -59,10 +61,12 @@ class Engine:
         self._hop_time, self._hops = settings.hop_time, 0
         self._period = max(round(COUNT_TIME / settings.hop_time), 1)
         self._stride = max(round(features.STEP / settings.hop_time), 1)
+        ahead = settings.hops_ahead
+        self.follower = Follower(self.sources.clusters, mics, settings) if ahead else None
         self._use_working_mics()
 
     def step(self) -> Outputs:
-        """Take the hop in `input`, and give the hop before it."""
+        """Take the hop in `input`, and give the hop before it, less the lookahead."""
         self.take_in()
         due = self._hops % self._period == 0
         self.count(*self.locate(due), due)
@@ -70,11 +74,9 @@ class Engine:
         self.separate()
         if self._hops % self._stride == 0:
             self.identify()
-        talkers, people = self.roster.in_this_hop()
-        rows = np.empty((1 + len(talkers), self.settings.hop), np.float32)
-        _synthesise(self._box, people, rows)
-        self.roster.hush(talkers, rows[1:])
-        return talkers, rows
+        if self.follower:
+            self.follow(self.follower, due)
+        return self.synthesise()
 
     def take_in(self) -> None:
         """Leave out what is no sound, broken mics, and the echo."""
@@ -109,11 +111,38 @@ class Engine:
         _listen(self._box)
         self.roster.update(self.time)
 
+    def follow(self, follower: Follower, due: bool) -> None:
+        """Separate the hop of a moment ago again."""
+        known, echo = self.sources.known, self._canceller.residual if self._canceller else None
+        follower.take(self.input, self._counters["sounds"].item(), echo)
+        if due:
+            follower.catch_up(known)
+        _locate(follower.box, self.time, due, self.sources.placed, False)
+        _assign(follower.box, known)
+        _separate(follower.box, self.time, known)
+
+    def synthesise(self) -> Outputs:
+        talkers, people = self.roster.in_this_hop()
+        rows = self.sum_clusters(people, (self.follower or self.sources).clusters["owner"])
+        self.roster.hush(talkers, rows[1:])
+        return talkers, rows
+
+    def sum_clusters(self, people: Indices, owners: Indices) -> Floats:
+        """A hop of the rest, and of the clusters of each of `people`."""
+        rows = np.empty((1 + len(people), self.settings.hop), np.float32)
+        _synthesise(self.follower.box if self.follower else self._box, people, owners, rows)
+        return rows
+
     def restart(self, clusters: list[int]) -> None:
         """These clusters have been given other places."""
         for k in clusters:
             self.stages.speech.restart(k)
-            self.stages.separation.restart(self.sources.clusters, k)
+            self._restart_separation(k)
+
+    def _restart_separation(self, k: int) -> None:
+        self.stages.separation.restart(self.sources.clusters, k)
+        if self.follower:
+            self.follower.restart(k)
 
     def _add(self, direction: Floats) -> None:
         """Give what is heard from there a cluster: a new one, or that of a source that moved."""
@@ -127,7 +156,7 @@ class Engine:
             self.stages.speech.restart(k)
             self.roster.identity.restart(k)
         if k:
-            self.stages.separation.restart(sources.clusters, k)
+            self._restart_separation(k)
 
     def _use_working_mics(self) -> None:
         """Build all that depends on which mics there are. Talkers keep their ids and places."""
@@ -136,24 +165,25 @@ class Engine:
         positions, sources = self.array.positions[mics], self.sources
         if apart := bool(np.ptp(positions[:, :2], axis=0).any()):
             self.roster.place_on(Directions(positions))
-        self.stages = stages = Stages.create(
-            self.input,
-            self._watch,
-            self._frames.use(mics),
-            sources.clusters,
-            self.roster.identity.verdicts,
-            self._counters,
+        create = partial(
+            Stages.create,
+            watch=self._watch,
+            verdicts=self.roster.identity.verdicts,
             directions=sources.directions,
             apart=apart,
             settings=self.settings,
             weights=self._weights,
         )
-        self._box = Box(stages)
+        self.stages = create(self.input, self._frames.use(mics), sources.clusters, self._counters)
+        self._box = Box(self.stages)
+        if behind := self.follower:
+            own = behind.input, behind.frames.use(mics), behind.clusters, behind.counters
+            behind.use(create(*own), self.stages)
         if self._canceller:
             self._canceller.use(mics)
-            stages.levels.expect_echo(self._canceller.residual)  # compiles
+            self.stages.levels.expect_echo(self._canceller.residual)  # compiles
         for k in sources.known.tolist():
-            stages.separation.restart(sources.clusters, k)
+            self._restart_separation(k)
 
 
 @kernel
@@ -178,6 +208,10 @@ def _locate(
     framing.analyse(frames)
     whole = now.sounds and level.counters[0].unbroken >= level.filling
     hum.remove(stages.hum, frames.spectrum, whole)
+    if not stages.keep_reverb:
+        reverb.remove(stages.reverb, frames.spectrum, level.rows[levels.FORETOLD])
+        if stages.leads and now.quiet < QUIET_TIME:
+            reverb.learn(stages.reverb)
     now.salient = levels.measure(level, frames.spectrum, now.sounds) > QUIET
     now.quiet = 0 if now.salient else now.quiet + stages.hop_time
     now.listened += stages.hop_time * now.salient
@@ -185,6 +219,8 @@ def _locate(
     if not now.busy:
         return -1, False
     votes.cast(stages.votes, frames.spectrum, level.rows)
+    if not stages.leads:
+        return -1, False
     age = level.counters[0].unbroken * stages.hop_time
     evidence.pool(stages.evidence, stages.votes.rows, level.rows, time, age)
     needed = counting.odds_needed(now.listened, lacking)
@@ -211,6 +247,7 @@ def _assign(box: Box[Stages], known: Indices) -> None:
     wiener.estimate(part.wiener, part.model.matrices, frame.vectors, level, awake, rows)
     harmonics.find(part.combs, level, awake, rows)
     context.summarise(level, clusters, awake, rows, part.context.summaries)
+    envelopes.estimate(part.envelopes, level, vote, clusters, awake, rows, part.context.summaries)
 
 
 @kernel
@@ -245,12 +282,12 @@ def _listen(box: Box[Stages]) -> None:
 
 
 @kernel
-def _synthesise(box: Box[Stages], people: Indices, out: Floats) -> None:
+def _synthesise(box: Box[Stages], people: Indices, owners: Indices, out: Floats) -> None:
     """`out` gets the hop before this one: the rest, and the voice of each of `people`."""
     stages = opened(box)
     part = stages.separation
     awake = part.awake[1 : stages.counters[0].awake]
-    framing.synthesise(stages.frames, part.voices, awake, stages.clusters["owner"], people, out)
+    framing.synthesise(stages.frames, part.voices, awake, owners, people, out)
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rtbss.errors import InputError
 
 MOST_TALKERS = 32
+MOST_LOOKAHEAD = 1.0  # s
 
 
 def check_range(name: str, value: float, low: float, high: float = math.inf) -> None:
@@ -13,6 +14,10 @@ def check_range(name: str, value: float, low: float, high: float = math.inf) -> 
     if not low <= value <= high:
         cure = f"{low:g} or more" if high == math.inf else f"a value from {low:g} to {high:g}"
         raise InputError(f"{name} is {value!s:.20}; use {cure}")
+
+
+def check_rate(rate: int) -> None:
+    check_range("the sample rate", rate, 8000, 192_000)
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,22 @@ class Settings:
     seats: tuple[Seat, ...] = ()
     ignore: tuple[float, ...] = ()  # azimuths, in degrees, whose sound goes to the rest
     keep_reverb: bool = False  # whether a voice keeps the room's late reverberation
+    lookahead: float = 0.0  # s of foresight, which are added to the delay
 
     @property
     def hop_time(self) -> float:
         """Seconds from one frame to the next."""
         return self.hop / self.engine_rate
+
+    @property
+    def hops_ahead(self) -> int:
+        """The lookahead, rounded down to whole hops."""
+        return int(self.lookahead / self.hop_time + 1e-6)
+
+    @property
+    def foresight(self) -> float:
+        """The same, in seconds."""
+        return self.hops_ahead * self.hop_time
 
     def check_count(self, talkers: int) -> None:
         check_range("talkers", talkers, 1, MOST_TALKERS)
@@ -65,6 +81,7 @@ class Settings:
         check_range("max_talkers", self.max_talkers, 1, MOST_TALKERS)
         if self.talkers is not None:
             self.check_count(self.talkers)
+        check_range("lookahead", self.lookahead, 0, MOST_LOOKAHEAD)
         check_range("count_window", self.count_window, 1)
         if not self.memory >= self.count_window:
             raise InputError(

@@ -15,6 +15,7 @@ from rtbss.signal.framing import Frames
 from rtbss.signal.health import MicWatch
 from rtbss.signal.hum import Hum
 from rtbss.signal.levels import HERTZ, Levels
+from rtbss.signal.reverb import Reverb
 from rtbss.talkers.speech import Speech, Verdicts
 
 
@@ -23,6 +24,7 @@ class Stages(NamedTuple):
     watch: MicWatch
     frames: Frames
     hum: Hum
+    reverb: Reverb
     levels: Levels
     votes: Votes
     evidence: Evidence
@@ -30,19 +32,21 @@ class Stages(NamedTuple):
     separation: Separation
     speech: Speech
     apart: bool  # whether the mics that work can tell directions; if not, all goes to the rest
+    keep_reverb: bool
     hop_time: float
     counters: Counters
+    leads: bool = True  # whether it looks for sources and learns the reverberation
 
     @classmethod
     def create(
         cls,
         input: Floats,
-        watch: MicWatch,
         frames: Frames,
         clusters: Clusters,
-        verdicts: Verdicts,
         counters: Counters,
         *,
+        watch: MicWatch,
+        verdicts: Verdicts,
         directions: Directions,
         apart: bool,
         settings: Settings,
@@ -57,6 +61,7 @@ class Stages(NamedTuple):
             watch,
             frames,
             Hum.create(len(frames.mics), settings, frames.analysis),
+            Reverb.create(len(frames.mics), settings),
             levels,
             Votes.create(directions, hertz, weights),
             Evidence.create(hertz, directions.traits, hop_time, weights),
@@ -64,6 +69,7 @@ class Stages(NamedTuple):
             separation,
             Speech.create(verdicts, hertz, separation.combs, directions.traits, weights),
             apart,
+            settings.keep_reverb,
             hop_time,
             counters,
         )

@@ -15,10 +15,11 @@ from rtbss.separation import context, covariances
 from training.networks import fit
 from training.takes import DRAWN, Take
 
-MOMENTS = 96  # frames of a bin at which the error is taken, each step
+MOMENTS = 160  # frames of a bin at which the error is taken, each step
 BATCH = 4  # takes
 CHUNKS = 8  # into which a take is cut, for the networks' states
 COMPRESSION, KNEE = 0.6, 0.05  # of amplitudes, as the ear does; and the power at which it sets in
+HOLES = 1.0  # more weight on what is missing from a voice
 
 
 def chance(log_odds):
@@ -43,7 +44,7 @@ def run(nets, take: Take, chunks=1):
         for part in (take.inputs, take.share > 0)
     )
     outputs = [
-        net(x.flatten(0, 2).float(), running.flatten(0, 2), chunks).unflatten(0, x.shape[:3])
+        net(x.flatten(0, 2), running.flatten(0, 2), chunks).unflatten(0, x.shape[:3])
         for net, x, running in zip(nets, *regions, strict=True)
     ]
     return torch.stack(outputs, 1).flatten(0, 2).transpose(1, 2)
@@ -83,10 +84,10 @@ def _power(z):
 
 
 def _as_heard(made, target):
-    """Half for the compressed waveform, and the rest for the envelope that words are known by."""
+    """The compressed waveform's error. A hole in a voice costs a word sooner than a leak does."""
     made, target = (z * (_power(z) + KNEE) ** ((COMPRESSION - 1) / 2) for z in (made, target))
     envelopes = [(_power(z) + 1e-8).sqrt() for z in (made, target)]
-    return 0.5 * _power(made - target) + (envelopes[0] - envelopes[1]).square()
+    return _power(made - target) + HOLES * (envelopes[1] - envelopes[0]).relu().square()
 
 
 def errors(nets, take: Take, keep_reverb):

@@ -14,14 +14,16 @@ class Recurrent(NamedTuple):
 
 
 class Network(nn.Module):
-    """At first it gives `start`, if any, whatever its inputs. `offsets` are added when it is saved.
+    """At first it gives `start`, if any, whatever its inputs.
 
-    It standardises its inputs while it learns, and `save` folds that into the first layer.
+    It standardises its inputs while it learns, and `save` folds that into the first layer. The saved
+    outputs are multiplied by `gains`, and then get `offsets`.
     """
 
-    def __init__(self, inputs, hidden, outputs, start=0, offsets=0):
+    def __init__(self, inputs, hidden, outputs, start=0, offsets=0, gains=1):
         super().__init__()
         self.inputs, self.outputs, self._offsets, self._fresh = inputs, outputs, offsets, True
+        self._gains = gains
         self.register_buffer("mean", torch.zeros(len(inputs)))
         self.register_buffer("scale", torch.ones(len(inputs)))
         self.layers, size = nn.ModuleList(), len(inputs)
@@ -54,6 +56,10 @@ class Network(nn.Module):
             order = running.logical_not().argsort(dim=1, stable=True)[..., None]
             packed = x.take_along_dim(order, 1).reshape(len(x) * chunks, -1, x.shape[-1])
             return self(packed).reshape(*x.shape[:2], -1).take_along_dim(order.argsort(1), 1)
+        if running is not None:
+            return x.new_zeros(*running.shape, len(self.outputs), dtype=self.mean.dtype).index_put(
+                (running,), self(x[running])
+            )
         if self.is_recurrent and x.ndim != 3:
             raise ValueError("a recurrent network is fitted on sequences, and these are samples")
         x = (x - self.mean) * self.scale
@@ -75,6 +81,7 @@ class Network(nn.Module):
         first, last = layers[0][1], layers[-1][1]
         first[:, :-1] *= self.scale
         first[:, -1] -= first[:, :-1] @ self.mean
+        last *= torch.tensor(self._gains).reshape(-1, 1)
         last[:, -1] += torch.tensor(self._offsets)
         network.save(path, self.inputs, self.outputs, [(k, matrix.numpy()) for k, matrix in layers])
 

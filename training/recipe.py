@@ -4,15 +4,18 @@ from functools import partial
 
 from rtbss import InputError
 from rtbss.location import evidence, votes
-from rtbss.separation import context
+from rtbss.separation import context, envelopes
 from rtbss.talkers import features, speech, voiceprints
-from training import filtering, listening, locating, takes, voices
+from training import filtering, listening, locating, shaping, takes, voices
 from training.networks import Network, Recurrent
 
 # The hidden layers of each network. A number is a rectified layer, and `Recurrent(n)` a GRU.
 LAYERS = {
     "votes": (16, 12),
     "source": (96, 32),
+    "band-digest": (16,),
+    "spectrum": (96, Recurrent(96)),
+    "band-part": (24,),
     "low": (48, 20),
     "middle": (24, 12),
     "high": (12, 8),
@@ -20,13 +23,22 @@ LAYERS = {
     "voice": (192, Recurrent(128), 128),
     "match": (16, 8),
 }
-# Of the context networks: the share of the rooms, the steps, and the rate.
-ROUNDS = [(0.05, 400, 0.012), (0.12, 1200, 0.008), (0.25, 3000, 0.006), (0.35, 4000, 0.004)]
+# The share of the rooms, the steps and the rate: of the context, and then of the envelopes.
+ROUNDS = [
+    [(0.05, 400, 0.012)],
+    [(0.12, 1200, 0.008), (1.1, 14_000, 0.005)],
+    [(0.15, 2500, 0.005)],
+    [(0.35, 5000, 0.003)],
+]
 DRAWS = 20  # of scenes; after a short run, the engine finds the sources of few
 NEUTRAL = 0, -2, -3, 3  # a context that changes no variance, learns a little and keeps the voice
-# Fitted to recorded inputs, a wrong update does not feed on itself as it does live. So the saved
-# networks have half the fitted odds of updating.
-CAUTION = 0, -1, 0, 0
+# How the saved context differs from the fitted one, by `keep_reverb`. Fitted to recorded inputs, a
+# wrong update does not feed on itself as it does live, so one set has half the odds of updating. The
+# other has gentler factors and less masking: a filter that flutters costs more words than it saves.
+CAUTION = {
+    True: {"offsets": (0, -1, 0, 0)},
+    False: {"gains": (0.65, 1, 1, 1), "offsets": (0, 0, -3, 0)},
+}
 NEVER = -20  # log2 of the odds of a source or of speech, before anything is known
 
 
@@ -39,10 +51,14 @@ def start(run, rng):
         "voice": Network(features.INPUTS, (), speech.EMBEDDING),
         "match": Network(voiceprints.Pair._fields, (), voiceprints.OUTPUTS),
     }
+    for name, (inputs, outputs) in envelopes.NETWORKS.items():
+        run.networks[name] = Network(inputs, LAYERS[name], outputs, None)
     for keep_reverb in False, True:
         for name, region in zip(context.names(keep_reverb), context.REGIONS, strict=True):
             layers = LAYERS[region]
-            run.networks[name] = Network(context.INPUTS, layers, context.OUTPUTS, NEUTRAL, CAUTION)
+            run.networks[name] = Network(
+                context.INPUTS, layers, context.OUTPUTS, NEUTRAL, **CAUTION[keep_reverb]
+            )
 
 
 def fit_votes(run, rng):
@@ -54,6 +70,12 @@ def fit_source(run, rng):
     samples = run.gather(locating.sample_peaks, rng, 3)
     run.networks["source"] = net = Network(evidence.INPUTS, LAYERS["source"], evidence.OUTPUTS)
     locating.fit_source(net, samples, rng, run.steps(4000))
+
+
+def fit_envelopes(share, steps, rate, run, rng):
+    recorded = _some(run, shaping.record, rng, share, fewest=1, noisy=0.3)
+    nets = [run.networks[name] for name in envelopes.NETWORKS]
+    shaping.fit_envelopes(nets, recorded, run.steps(steps), rate)
 
 
 def fit_context(share, steps, rate, run, rng):
@@ -94,6 +116,12 @@ STAGES = {
     "start": start,
     "votes": fit_votes,
     "source": fit_source,
-    **{f"context, round {n}": partial(fit_context, *plan) for n, plan in enumerate(ROUNDS, 1)},
+    **{
+        f"{name}, round {n}": partial(stage, *plan)
+        for n, plans in enumerate(ROUNDS, 1)
+        for name, stage, plan in zip(
+            ("context", "envelopes"), (fit_context, fit_envelopes), plans, strict=False
+        )
+    },
     "talkers": fit_talkers,
 }

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from rtbss import MicArray, Settings
 from rtbss.engine import Engine
-from rtbss.kernels.simd import WIDTH, lanes, store, zeros
+from rtbss.kernels.simd import TINY, WIDTH, lanes, store, zeros
 from rtbss.location.directions import degrees_apart
 from rtbss.separation import bins, context, covariances, tracking
 from rtbss.signal import framing, levels
@@ -25,7 +25,7 @@ MISPLACED = 20  # degrees from a sound, at which a cluster is not its own
 CARE = {NOISE: 0.2, FAN: 0.0}  # for the cluster of a noise, against 1 for a voice's
 SYLLABLES = 25  # hops over which a listener weighs a band's errors against its level
 MASKED, FAINT = 0.03, 0.01  # of the mix, and of a voice's usual level, under which none matters
-OUT_OF_TURN = 2.0  # the weight of what leaks into a silent voice
+OUT_OF_TURN = 0.7  # the weight of what leaks into a silent voice
 
 
 class Take(NamedTuple):
@@ -107,7 +107,7 @@ def record_both(scene, weights, rng):
 
 def record(scene, keep_reverb, weights, rng) -> Take | None:
     """None if the engine found nobody. A ghost is part of the mixture, and has no target."""
-    truth = _spectra(scene.stacked("whole" if keep_reverb else "early"))
+    truth = spectra(scene.stacked("whole" if keep_reverb else "early"))
     drawn, chance = _draw_bins(truth, keep_reverb, rng)
     engine = Recorder(scene.mics, keep_reverb, weights, WIDTH + drawn)
     for samples in scene.mix.reshape(HOPS, HOP, -1):
@@ -115,7 +115,7 @@ def record(scene, keep_reverb, weights, rng) -> Take | None:
         engine.step()
         if engine.faults:
             return None
-    whose, care = _whose(scene, engine.sources)
+    whose, care = whose_are(scene, engine.sources)
     if not (care == 1).any():
         return None
 
@@ -129,7 +129,7 @@ def record(scene, keep_reverb, weights, rng) -> Take | None:
     built, others = _as_last_built(noted["matrices"], noted["traces"], noted["heard"])
 
     voices = noted["voices"][:, 1:, 0] + 1j * noted["voices"][:, 1:, 1]
-    truth, mix = truth[whose].swapaxes(0, 1), abs(_spectra(scene.mix.T[:1])[0, :, None]) ** 2
+    truth, mix = truth[whose].swapaxes(0, 1), abs(spectra(scene.mix.T[:1])[0, :, None]) ** 2
     if keep_reverb:
         scale, weight = _by_power(voices, truth, mix), 1 / chance
     else:
@@ -153,7 +153,7 @@ def record(scene, keep_reverb, weights, rng) -> Take | None:
     return Take(*(np.moveaxis(part, 2, 0).copy() for part in take))
 
 
-def _whose(scene, sources):
+def whose_are(scene, sources):
     """For each cluster that was used, its sound, and how much its voice matters."""
     count, voices = np.count_nonzero(sources.clusters["born"]), scene.stacked("voice")
     whose, care = np.zeros(count, int), np.zeros(count)
@@ -177,16 +177,21 @@ def _by_power(voices, truth, mix):
 def _by_ear(truth, mix, drawn, in_turn):
     """The scale that makes each third of an octave count alike, and the weight of each frame."""
     bands = abs(np.arange(truth.shape[2])[:, None] - drawn) <= np.maximum(0.12 * drawn, 3)
+    own, everyone = (power @ (bands / bands.sum(axis=0)) for power in (abs(truth) ** 2, mix))
+    weight = np.where(in_turn, 1, OUT_OF_TURN) * HOPS / (in_turn.sum() + 1) / len(drawn)
+    return audible(own, everyone, in_turn), weight[..., None]
+
+
+def audible(own, everyone, in_turn):
+    """The scale of amplitudes on which a listener weighs errors, from a band's powers."""
     own, everyone = (
-        uniform_filter1d(power @ (bands / bands.sum(axis=0)), SYLLABLES, axis=0).clip(0)
-        for power in (abs(truth) ** 2, mix)
+        uniform_filter1d(power, SYLLABLES, axis=0).clip(0) for power in (own, everyone)
     )
     usual = own.sum(axis=0) / (in_turn.sum(axis=0) + 1)[:, None]
-    weight = np.where(in_turn, 1, OUT_OF_TURN) * HOPS / (in_turn.sum() + 1) / len(drawn)
-    return (own + MASKED * everyone + FAINT * usual) ** -0.5, weight[..., None]
+    return (own + MASKED * everyone + FAINT * usual + TINY) ** -0.5
 
 
-def _spectra(signals):
+def spectra(signals):
     padded = np.pad(np.float32(signals), ((0, 0), (FRAME - HOP, 0)))
     frames = np.lib.stride_tricks.sliding_window_view(padded, FRAME, axis=1)[:, ::HOP]
     return fft.rfft(frames * framing.windows(FRAME, HOP)[0])[..., :-1]

@@ -20,7 +20,7 @@ class Recogniser:
     def __init__(self, name: str, language: str) -> None:
         logging.set_verbosity_error()
         self._processor = WhisperProcessor.from_pretrained(name)
-        self._model = WhisperForConditionalGeneration.from_pretrained(name)
+        self._model = WhisperForConditionalGeneration.from_pretrained(name, use_kernels=False)
         self._language = language
 
     def __call__(self, samples, rate: int) -> str:

@@ -102,6 +102,7 @@ class State(Map):
     ignored: list[float] = []  # azimuths
     count_window: float | None = None  # s
     count_fixed: bool = False
+    lookahead: float = 0.0  # s by which the voices and `time` are held back
     rate: Rate  # of the room's audio topics
     mics: list[Annotated[list[float], Field(min_length=3, max_length=3)]]  # (x, y, z) in metres
     health: Health

@@ -5,7 +5,7 @@ and place j * M + i its imaginary part. A vector is (M, 2): real and imaginary p
 """
 
 from rtbss.kernels.jit import inline
-from rtbss.kernels.simd import Lanes, full, log2
+from rtbss.kernels.simd import Lanes, full, log2, sqrt
 
 SMALLEST_PIVOT = 1e-9  # stands in for a pivot that rounding has taken to zero
 
@@ -78,3 +78,35 @@ def invert(matrix: Lanes, column: Lanes) -> Lanes:
     for place in range(mics * mics):
         matrix[place] = 0 - matrix[place]
     return log_determinant
+
+
+@inline
+def regress(matrix: Lanes, ridge: float, factor: Lanes, result: Lanes) -> None:
+    """result = C (A + ridge I)^-1, where the matrix is [[A, C^H], [C, anything]].
+
+    `result` is (rows of C, rows of A, 2). `factor` gets Cholesky's, with its diagonal inverted.
+    """
+    inner, size = result.shape[1], result.shape[0] + result.shape[1]
+    for i in range(size):
+        for j in range(min(i + 1, inner)):
+            real, imag = matrix[i * size + j], matrix[j * size + i]
+            for n in range(j):
+                a, b = factor[i * size + n], factor[n * size + i]
+                c, d = factor[j * size + n], factor[n * size + j]
+                real, imag = real - a * c - b * d, imag - b * c + a * d
+            if j < i:
+                scale = factor[j * size + j]
+                factor[i * size + j], factor[j * size + i] = real * scale, imag * scale
+            else:
+                factor[i * size + i] = 1 / sqrt(max(real + ridge, ridge))
+    for i in range(inner, size):
+        row = result[i - inner]
+        for j in range(inner - 1, -1, -1):
+            real, imag = factor[i * size + j], factor[j * size + i]
+            for n in range(j + 1, inner):
+                c, d = factor[n * size + j], factor[j * size + n]
+                real, imag = (
+                    real - row[n, 0] * c + row[n, 1] * d,
+                    imag - row[n, 0] * d - row[n, 1] * c,
+                )
+            row[j, 0], row[j, 1] = real * factor[j * size + j], imag * factor[j * size + j]

@@ -21,6 +21,8 @@ class Bins(NamedTuple):
     share: Lanes  # of that variance in all clusters'
     power: Lanes  # that variance as a power
     comb: Lanes  # how near the bin lies to a harmonic of the cluster's pitch
+    envelope: Lanes  # its part of the power in the bin's band
+    correction: Lanes  # that part, over its share of the band
     last_power: Lanes  # these two are final, of the last frame
     last_share: Lanes
     tail: Lanes  # of its power, dying as a room's echo does
@@ -29,6 +31,11 @@ class Bins(NamedTuple):
     update_weight: Lanes  # with which its covariance learns from this frame
     masking: Lanes  # how far its voice is taken by a mask instead of the filter
     kept: Lanes  # the part of its voice that is not left to the rest
+
+
+POWER, ENVELOPE, CORRECTION, MASS = map(
+    Bins._fields.index, ("power", "envelope", "correction", "mass")
+)
 
 
 def create(clusters: int, row: int) -> Floats:

@@ -73,6 +73,8 @@ class OfBin(NamedTuple):
     is_line: Lanes
     mics: Lanes
     reach: Lanes
+    foretold: Lanes
+    all_envelopes: Lanes
 
 
 class OfCluster(NamedTuple):
@@ -101,6 +103,9 @@ class OfCluster(NamedTuple):
     near_prior_membership: Lanes
     log_determinant: Lanes
     prior_log_determinant: Lanes
+    envelope: Lanes
+    log_envelope: Lanes
+    correction: Lanes
 
 
 class OfFrame(NamedTuple):
@@ -148,11 +153,12 @@ class Context(NamedTuple):
 @inline
 def describe_bin(rows: Floats, mix: Lanes, band: int, which: Indices, traits: Traits) -> OfBin:
     """No input depends on the level of the sound."""
-    scale, comb = 1 / mix[levels.POWER, band], full(0.0)
+    scale, comb, envelopes = 1 / mix[levels.POWER, band], full(0.0), full(0.0)
     tail, usual, purity = full(TINY), full(TINY), full(0.0)
     for k in which:
         own = bins.of(rows, k)
         comb += own.share[band] * own.comb[band]
+        envelopes += own.envelope[band]
         tail += own.tail[band]
         usual += own.usual[band]
         purity += own.share[band] * own.share[band]
@@ -169,6 +175,8 @@ def describe_bin(rows: Floats, mix: Lanes, band: int, which: Indices, traits: Tr
         is_line=traits.is_line,
         mics=traits.mics,
         reach=traits.reach,
+        foretold=compress(mix[levels.FORETOLD, band] * scale),
+        all_envelopes=compress(envelopes),
     )
 
 
@@ -176,6 +184,7 @@ def describe_bin(rows: Floats, mix: Lanes, band: int, which: Indices, traits: Tr
 def describe_cluster(rows: Floats, k: int, mix: Lanes, band: int) -> OfCluster:
     own = bins.of(rows, k)
     scale, salience = 1 / mix[levels.POWER, band], mix[levels.SALIENCE, band] + 0.1
+    envelope = around(own.envelope, band, 1)
     return OfCluster(
         log_share=compress(own.share[band]),
         share=own.share[band],
@@ -200,6 +209,9 @@ def describe_cluster(rows: Floats, k: int, mix: Lanes, band: int) -> OfCluster:
         near_prior_membership=around(own.prior_membership, band, 2),
         log_determinant=own.log_determinant[band],
         prior_log_determinant=own.prior_log_determinant[band],
+        envelope=envelope,
+        log_envelope=compress(envelope),
+        correction=compress(own.correction[band]),
     )
 
 

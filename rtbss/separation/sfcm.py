@@ -14,6 +14,7 @@ from rtbss.results import Floats, Indices
 from rtbss.separation import bins, covariances
 from rtbss.separation.context import REGIONS, Context
 from rtbss.separation.covariances import Covariances
+from rtbss.separation.envelopes import Envelopes
 from rtbss.separation.harmonics import Combs
 from rtbss.separation.memberships import Frame
 from rtbss.separation.wiener import Wiener
@@ -30,6 +31,7 @@ class Separation(NamedTuple):
     priors: Covariances  # by the centroids alone, in the lower bands
     frame: Frame
     combs: Combs
+    envelopes: Envelopes
     context: Context
     wiener: Wiener
     awake: Indices  # the clusters that sound, at its start
@@ -50,6 +52,9 @@ class Separation(NamedTuple):
             priors._replace(gains=model.gains),
             Frame.create(len(positions), len(hertz) // WIDTH),
             Combs.create(clusters, hertz),
+            Envelopes.create(
+                clusters, hertz, directions.traits, settings.hop_time, weights, settings.keep_reverb
+            ),
             Context.create(clusters, hertz, directions.traits, weights, settings.keep_reverb),
             Wiener.create(len(positions), settings.hop_time),
             np.zeros(clusters, np.intp),
@@ -59,6 +64,7 @@ class Separation(NamedTuple):
     def restart(self, clusters: Clusters, k: int) -> None:
         """Let cluster k know nothing but its centroid."""
         self.rows[k] = self.model.heard[k] = self.context.states[k] = 0
+        self.envelopes.states[k] = 0
         for model in self.model, self.priors:
             covariances.rebuild(model, clusters, k)
 

@@ -16,7 +16,7 @@ class Delay:
     """`early` is the delay, in the engine's samples, of the resampler on the way in, if any."""
 
     def __init__(self, settings: Settings, rate: int, early: int) -> None:
-        self.samples = -(-2 * settings.hop * rate // settings.engine_rate)
+        self.samples = -(-(2 + settings.hops_ahead) * settings.hop * rate // settings.engine_rate)
         self._queue: deque[Outputs] = deque([((), np.zeros((1, self.samples), np.float32))])
         self._up = None
         if early:

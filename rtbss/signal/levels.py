@@ -20,8 +20,8 @@ PEAK_TIME = 0.055  # s; as fast as sound dies in a lively room
 SALIENT = 4.0  # a bin this far above the floor is seldom noise
 
 # The rows. Powers are means over the mics; SMOOTH and those after it also over five bins.
-HERTZ, OCTAVE, POWER, ECHO, FLOOR, SALIENCE, CONTRAST = range(7)
-SMOOTH, BEFORE, PEAK, STEADY, MINIMA = range(7, 12)
+HERTZ, OCTAVE, POWER, ECHO, FLOOR, SALIENCE, CONTRAST, FORETOLD = range(8)
+SMOOTH, BEFORE, PEAK, STEADY, MINIMA = range(8, 13)
 
 
 class Levels(NamedTuple):

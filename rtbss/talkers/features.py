@@ -12,7 +12,7 @@ from rtbss.location.directions import Traits, turn
 from rtbss.results import Floats, Indices
 from rtbss.separation import harmonics
 from rtbss.separation.harmonics import Combs
-from rtbss.signal import levels
+from rtbss.signal import levels, mel
 from rtbss.talkers import neighbours
 from rtbss.talkers.neighbours import Neighbour
 
@@ -77,14 +77,13 @@ class Features(NamedTuple):
     @classmethod
     def create(cls, clusters: int, hertz: Floats, combs: Combs, traits: Traits) -> Self:
         width = float(hertz[-1] - hertz[-2])
-        mels = np.geomspace(LOWEST + 700, HIGHEST + 700, BANDS + 1) - 700
         periods = 1 / np.geomspace(*harmonics.PITCHES[::-1], PITCHES + 1)
         lags = np.round(periods * len(combs.periods) * width).astype(np.intp)
         return cls(
             zeros(clusters, -(-SIZE // WIDTH) * WIDTH),
             zeros(clusters, 2),
             np.zeros(clusters, np.intp),
-            np.minimum(WIDTH + np.round(mels / width).astype(np.intp), len(hertz) - WIDTH),
+            mel.edges(hertz, LOWEST, HIGHEST, BANDS),
             np.minimum(lags, len(combs.periods) // 2),
             zeros(2, BANDS),
             zeros(len(hertz)),
@@ -103,8 +102,8 @@ def describe(
     which: Indices,
 ) -> None:
     """Fill the row of each of `which`, the clusters whose `combs` were found in this frame."""
-    _in_bands(level[levels.POWER], features.edges, features.room[0])
-    _in_bands(level[levels.FLOOR], features.edges, features.room[1])
+    mel.pool(level[levels.POWER], features.edges, features.room[0])
+    mel.pool(level[levels.FLOOR], features.edges, features.room[1])
     for place, k in enumerate(which):
         _spectrum(features, voices[k], k)
         _pitch(combs.transform.signals[place], features.lags, features.rows[k, BANDS:])
@@ -117,20 +116,11 @@ def describe(
 
 
 @inline
-def _in_bands(power: Floats, edges: Indices, bands: Floats) -> None:
-    for band in range(BANDS):
-        bins, part = power[edges[band] : max(edges[band + 1], edges[band] + 1)], np.float32(TINY)
-        for f in range(len(bins)):
-            part += bins[f]
-        bands[band] = part
-
-
-@inline
 def _spectrum(features: Features, voice: Floats, k: int) -> None:
     row, room, x, whole = features.rows[k], features.room, lanes(voice), 0.0
     for band in range(x.shape[1]):
         lanes(features.scratch)[band] = x[0, band] * x[0, band] + x[1, band] * x[1, band]
-    _in_bands(features.scratch, features.edges, row)
+    mel.pool(features.scratch, features.edges, row)
     for group in range(GROUPS):
         own = mix = floor = 0.0
         for band in range(group * BANDS // GROUPS, (group + 1) * BANDS // GROUPS):

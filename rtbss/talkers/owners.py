@@ -79,6 +79,9 @@ def update(
     prior = STRANGER * max(GATHERING_TIME / (GATHERING_TIME + now.gathered), LATE)
     for p in known:
         people.wait(state.people, p, seconds, time - now.spoken)
+    for k, cluster in enumerate(state.clusters):
+        if not cluster.found and state.recent[k, SECONDS] > 0:  # a voiceprint goes with its source
+            voiceprints.scale(state.recent[k], 0.0)
     for k in found:
         hear(state, k, known, seconds, pause)
     for k in found:

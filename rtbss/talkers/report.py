@@ -32,7 +32,7 @@ class Report(NamedTuple):
         levels, speaking = self.people["level"].tolist(), self.people["speaking"].tolist()
         azimuths, names, counted = self._azimuths("bearing"), self.names, self._counted()
         if self.settings.seats:
-            names = _seated(self.settings.seats, self._azimuths("seat")) | names
+            names = seated(self.settings.seats, self._azimuths("seat")) | names
         return tuple(
             Talker(
                 talker,
@@ -60,7 +60,7 @@ class Report(NamedTuple):
         }
 
 
-def _seated(seats: tuple[Seat, ...], azimuths: dict[int, float]) -> dict[int, str]:
+def seated(seats: tuple[Seat, ...], azimuths: dict[int, float]) -> dict[int, str]:
     """Each seat's name goes to the nearest talker, or to the first of two who are about as near.
 
     A talker takes the nearest seat's.

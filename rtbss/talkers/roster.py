@@ -37,6 +37,8 @@ class Roster:
         self._merged: dict[int, tuple[int, ...]] = {}
         self._muted: frozenset[int] = frozenset()
         self._hushed = self._muted  # in the last hop
+        # The people, and who was muted, from the hop that is being given out up to now:
+        self._past: deque[tuple[bytes, frozenset[int]]] = deque(maxlen=settings.hops_ahead + 1)
         self._unheard: list[int] = []  # the rows of people who came back without a voiceprint
         self._last_id, self._expired = 0, 0.0
         self._before: dict[int, int] = {}  # the talkers of the last hop
@@ -44,11 +46,18 @@ class Roster:
 
     def report(self, time: float) -> Report:
         people = np.frombuffer(self.people.tobytes(), PERSON)  # many times faster than copy()
+        if self._past:  # they speak as they do in the voices, which are behind
+            people, then = people.copy(), np.frombuffer(self._past[0][0], PERSON)
+            there = then["born"] == people["born"]
+            people["speaking"], people["level"] = then["speaking"] & there, then["level"] * there
+            people["bearing"] = np.where(there, then["bearing"], people["bearing"])
         known = self.talkers.copy(), self._names.copy(), self._merged.copy(), self._muted
         return Report(time, people, *known, self.told, self._sources.directions, self.settings)
 
     def in_this_hop(self) -> tuple[tuple[int, ...], Indices]:
         """Ids and rows. Whoever was just forgotten has a last hop, for their voice to fade."""
+        if self.settings.lookahead:
+            self._past.append((self.people.tobytes(), self._muted))
         talkers, rows = self._before, self._rows
         if talkers != self.talkers:
             talkers, self._before = talkers | self.talkers, self.talkers.copy()
@@ -57,13 +66,14 @@ class Roster:
 
     def hush(self, talkers: tuple[int, ...], voices: Floats) -> None:
         """Silence a hop of those who are muted. A change takes a hop, so that it does not click."""
-        if self._muted or self._hushed:
+        muted = self._muted | self._past[0][1] if self._past else self._muted
+        if muted or self._hushed:
             for talker, voice in zip(talkers, voices, strict=True):
                 before = talker not in self._hushed
-                now = talker not in self._muted and (before or talker in self.talkers)
+                now = talker not in muted and (before or talker in self.talkers)
                 if not (before and now):
                     voice *= np.linspace(before, now, len(voice), dtype=np.float32)
-            self._hushed = self._muted
+            self._hushed = muted
 
     def update(self, time: float) -> None:
         """Give the sources to their people, and see to whoever is new, known twice, or gone."""

@@ -23,7 +23,7 @@ OUTPUTS = ("speech", "nearest", "person", "ghost", "same")
 DIMENSIONS = 64  # of a voice's embedding
 EMBEDDING = tuple(f"dimension {n}" for n in range(DIMENSIONS))
 VOICED = 0.3  # the chance of speech from which the voice is embedded
-BREAK = 16  # looks without speech, after which the voice may be another's
+BREAK = 16  # looks without speech, after which the voice is forgotten: it may be another's
 
 # Each output as a chance, and this look's part of an embedding, which is a sum over looks.
 VERDICT = np.dtype(
@@ -69,9 +69,14 @@ class Speech(NamedTuple):
 @routine
 def listen(heard: Speech, clusters: Clusters, which: Indices) -> None:
     """Give the verdict on each source. One that is not among `which` is silent."""
-    for verdict in heard.verdicts:
+    for k, verdict in enumerate(heard.verdicts):
         verdict.speech, verdict.awake = 0, False
         verdict.pause += 1
+        if verdict.pause == BREAK + 1:
+            for unit in range(heard.states.shape[2]):
+                heard.states[k, 1, unit] = 0
+            for n in range(DIMENSIONS):
+                verdict.voice[n] = 0
     for k in which:
         if not clusters[k].found:
             continue
@@ -82,8 +87,6 @@ def listen(heard: Speech, clusters: Clusters, which: Indices) -> None:
         verdict.person, verdict.ghost, verdict.awake = odds[2], odds[3], True
         verdict.same, verdict.neighbour = odds[4], heard.features.neighbours[k]
         if verdict.speech > VOICED:
-            for unit in range(heard.states.shape[2] if verdict.pause > BREAK else 0):
-                heard.states[k, 1, unit] = 0
             voice, verdict.pause = heard.scratch[_run(heard, k, 1)], 0
             for n in range(DIMENSIONS):
                 verdict.voice[n] = voice[n]

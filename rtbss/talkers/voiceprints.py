@@ -1,4 +1,4 @@
-"""Voiceprints, and the odds that two are of one voice. They are kept in memory alone.
+"""Voiceprints, and the odds that two are of one voice.
 
 A voiceprint is a sum of embeddings, and then the seconds of speech in that sum.
 """
@@ -7,8 +7,10 @@ import math
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from rtbss.kernels import network
-from rtbss.kernels.jit import inline, routine
+from rtbss.kernels.jit import allocating_kernel, inline, routine
 from rtbss.kernels.network import Network
 from rtbss.kernels.simd import store, zeros
 from rtbss.results import Floats
@@ -84,3 +86,12 @@ def match(matcher: Matcher, first: Floats, second: Floats) -> float:
     units = matcher.scratch
     store(units[0], describe(first, second))
     return float(units[network.run(matcher.network, units, units[3, :0]), 0])
+
+
+@allocating_kernel
+def match_each(matcher: Matcher, voiceprint: Floats, others: Floats) -> Floats:
+    """`match` with each of `others`, the mean of both ways round."""
+    odds = np.empty(len(others), np.float32)
+    for n, other in enumerate(others):
+        odds[n] = (match(matcher, voiceprint, other) + match(matcher, other, voiceprint)) / 2
+    return odds

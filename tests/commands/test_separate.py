@@ -13,6 +13,7 @@ from pyannote.database.util import load_rttm
 from scipy.signal import resample_poly
 
 from rtbss_client.recording import Recording
+from rtbss_daemon.commands.common import interrupts
 from scenes import RATE, TRIANGLE, Source, degrees_apart, si_sdr, simulate, voice
 
 SEATS = (40, 170)
@@ -29,11 +30,16 @@ def mix(scene, tmp_path_factory):
     return scene.write(tmp_path_factory.mktemp("scene"))[0]
 
 
+@pytest.fixture(scope="module", params=[(), ("--live",)], ids=["whole", "live"])
+def mode(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def separate(invoke, tmp_path_factory):
+def separate(invoke, mode, tmp_path_factory):
     def run(*arguments, array="triangle"):
         out = tmp_path_factory.mktemp("out")
-        result = invoke("separate", *arguments, "--array", array, "--out", out)
+        result = invoke("separate", *mode, *arguments, "--array", array, "--out", out)
         assert result.exit_code == 0, result.output
         return out
 
@@ -95,17 +101,28 @@ def test_a_channel_map_gives_the_same(scene, separate, result, tmp_path):
 
 
 @pytest.mark.parametrize("raw", [True, False], ids=["raw", "wav"])
-def test_standard_input_gives_the_same(cli, scene, mix, result, tmp_path, raw):
+def test_standard_input_gives_the_same(cli, mode, scene, mix, result, tmp_path, raw):
     source, content = (RAW, scene.mix.tobytes()) if raw else (["-"], mix.read_bytes())
-    cli("separate", *source, "--array", "triangle", "--out", tmp_path, input=content, text=False)
+    cli(
+        "separate",
+        *mode,
+        *source,
+        "--array",
+        "triangle",
+        "--out",
+        tmp_path,
+        input=content,
+        text=False,
+    )
     assert contents(tmp_path) == contents(result)
 
 
-def test_it_is_causal(scene, separate, result, tmp_path):
+def test_only_live_is_causal(mode, scene, separate, result, tmp_path):
     soundfile.write(tmp_path / "start.wav", scene.mix[: 3 * RATE], RATE, "FLOAT")
     start, whole = sounds(separate(tmp_path / "start.wav")), sounds(result)
     known = 3 * RATE - 512
-    assert all(np.array_equal(start[name][:known], whole[name][:known]) for name in whole)
+    same = [np.array_equal(start[name][:known], whole[name][:known]) for name in whole]
+    assert same == [bool(mode)] * 3
 
 
 @pytest.mark.parametrize("rate", [44_100, 48_000])
@@ -181,11 +198,11 @@ def test_a_refusal_touches_nothing_even_with_overwrite(refusal, mix, tmp_path, o
 
 
 def test_an_earlier_result_is_replaced_whole_and_only_when_asked(
-    invoke, refusal, mix, result, tmp_path
+    invoke, refusal, mode, mix, result, tmp_path
 ):
     (tmp_path / "talker-7.wav").write_text("earlier")
     (tmp_path / "notes.txt").write_text("mine")
-    arguments = ("separate", mix, "--array", "triangle", "--out", tmp_path)
+    arguments = ("separate", *mode, mix, "--array", "triangle", "--out", tmp_path)
     assert "--overwrite" in refusal(*arguments)
     assert contents(tmp_path) == {"talker-7.wav": b"earlier", "notes.txt": b"mine"}
     invoke(*arguments, "--overwrite")
@@ -210,11 +227,13 @@ def test_the_input_is_never_overwritten_by_way_of_standard_input(cli, mix, tmp_p
 
 
 @pytest.mark.parametrize("share", [0.001, 0.7])
-def test_a_damaged_file_does_not_cost_the_earlier_result(invoke, scene, result, tmp_path, share):
+def test_a_damaged_file_does_not_cost_the_earlier_result(
+    invoke, mode, scene, result, tmp_path, share
+):
     out, damaged = shutil.copytree(result, tmp_path / "out"), tmp_path / "damaged.flac"
     soundfile.write(damaged, scene.mix, RATE)
     os.truncate(damaged, round(share * damaged.stat().st_size))
-    done = invoke("separate", damaged, "--array", "triangle", "--out", out, "--overwrite")
+    done = invoke("separate", *mode, damaged, "--array", "triangle", "--out", out, "--overwrite")
     assert done.exit_code == 1
     unfinished = list(out.glob("unfinished-*"))
     assert len(unfinished) == (share > 0.5)
@@ -227,7 +246,7 @@ def test_a_damaged_file_does_not_cost_the_earlier_result(invoke, scene, result, 
 def test_only_its_owner_can_read_the_result(cli, mix, tmp_path):
     cli("separate", mix, "--array", "triangle", "--out", tmp_path / "out", umask=0)
     modes = [path.stat().st_mode & 0o777 for path in sorted(tmp_path.rglob("*"))]
-    assert modes == [0o700, *[0o600] * 5]
+    assert modes == [0o700, *[0o600] * 6]
 
 
 @pytest.mark.parametrize("command", ["separate {} --array triangle", "record", "demo"])
@@ -240,6 +259,9 @@ def test_a_folder_in_use_is_refused(cli, scene, mix, tmp_path, command, options)
     assert np.array_equal(sounds(tmp_path)["rest"], scene.mix[:, 0])
 
 
+LIVE = pytest.mark.parametrize("mode", [("--live",)], ids=["live"], indirect=True)
+
+
 def assert_holds_the_start(folder, result):
     whole = sounds(result)
     for name, sound in sounds(folder).items():
@@ -249,10 +271,11 @@ def assert_holds_the_start(folder, result):
     assert load_rttm(folder / "talkers.rttm")
 
 
+@LIVE
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=lambda stop: stop.name)
 def test_an_interrupted_run_leaves_files_that_open(spawn, scene, result, tmp_path, stop):
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-    process = spawn("separate", *RAW, "--array", "triangle", "--out", tmp_path, **pipes)
+    process = spawn("separate", "--live", *RAW, "--array", "triangle", "--out", tmp_path, **pipes)
     process.stdin.write(scene.mix.tobytes())
     while not (tmp_path / "talker-2.wav").exists() or states(tmp_path)[-1]["time"] < 3:
         time.sleep(0.05)
@@ -262,11 +285,71 @@ def test_an_interrupted_run_leaves_files_that_open(spawn, scene, result, tmp_pat
     assert_holds_the_start(tmp_path, result)
 
 
-def test_a_full_disk_leaves_files_that_open(cli, mix, result, tmp_path):
-    def shrink():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, 250_000))
+@pytest.mark.parametrize("stop", interrupts.STOPS, ids=lambda stop: stop.name)
+def test_a_pipe_that_is_stopped_gives_the_result_of_what_came(spawn, scene, tmp_path, stop):
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = spawn("separate", *RAW, "--array", "triangle", "--out", tmp_path, **pipes)
+    process.stdin.write(scene.mix.tobytes())  # which ends when all but a pipe's worth is read
+    process.send_signal(stop)
+    assert process.wait(60) != 0
+    assert b"Traceback" not in process.stderr.read()
+    found = sounds(tmp_path)
+    assert len(found) == 3 and len(found["rest"]) > 4 * RATE
+    assert np.allclose(sum(found.values()), scene.mix[: len(found["rest"]), 0], atol=1e-5)
 
-    done = cli("separate", mix, "--array", "triangle", "--out", tmp_path, preexec_fn=shrink)
+
+@LIVE
+def test_a_full_disk_leaves_files_that_open(cli, mix, result, tmp_path):
+    done = cli(
+        "separate", "--live", mix, "--array", "triangle", "--out", tmp_path, preexec_fn=shrink
+    )
     assert done.returncode == 1
     assert done.stderr.endswith("make room, or use another disk\n")
     assert_holds_the_start(tmp_path, result)
+
+
+def shrink():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, 250_000))
+
+
+def test_a_disk_that_fills_between_the_passes_is_named(cli, mix, tmp_path):
+    done = cli("separate", mix, "--array", "triangle", "--out", tmp_path, preexec_fn=shrink)
+    assert done.returncode == 1
+    assert done.stderr.endswith("make room, or use another disk\n")
+
+
+@LIVE
+def test_lookahead_leaves_the_files_and_the_turns_aligned(scene, separate, mix, result):
+    ahead = separate(mix, "--lookahead", 1)
+    assert np.allclose(sum(sounds(ahead).values()), scene.mix[:, 0], atol=1e-5)
+    assert states(ahead)[-1]["time"] == pytest.approx(len(scene.mix) / RATE, abs=0.02)
+    first, second = (
+        load_rttm(each / "talkers.rttm")["mix"].label_timeline("talker-2").extent()
+        for each in (ahead, result)
+    )
+    assert tuple(first) == pytest.approx(tuple(second), abs=0.1)
+
+
+@pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
+def test_without_an_array_file_one_is_found_and_saved(cli, invoke, mode, tmp_path, piped):
+    turns = [Source(0, 40, spans=[(0, 5), (10, 14)]), Source(1, 170, spans=[(5, 10), (13, 18)])]
+    heard = simulate(turns, 18, rt60=0.4).mix
+    soundfile.write(mix := tmp_path / "mix.wav", np.c_[0 * heard[:, 0], heard], RATE, "FLOAT")
+    found, again = tmp_path / "found", tmp_path / "again"
+    source = {"input": mix.read_bytes()} if piped else {}
+    done = cli("separate", *mode, "-" if piped else mix, "--out", found, text=False, **source)
+    assert done.returncode == 0 and b"relative" in done.stderr
+    assert list(sounds(found)) == ["rest", "talker-1", "talker-2"]
+    assert np.allclose(sum(sounds(found).values()), heard[:, 0], atol=1e-5)
+    invoke("separate", *mode, mix, "--array", found / "array.toml", "--out", again)
+    assert np.array_equal(sounds(again)["talker-2"], sounds(found)["talker-2"])
+
+
+def test_what_needs_an_array_file_is_refused_without_one(invoke, refusal, scene, mix, tmp_path):
+    out = tmp_path / "out"
+    soundfile.write(tmp_path / "mono.wav", scene.mix[:, 0], RATE)
+    assert "mono" in refusal("separate", tmp_path / "mono.wav", "--out", out)
+    assert "give --array" in invoke("separate", mix, "--ignore", 40, "--out", out).stderr
+    assert not out.exists()
+    (tmp_path / "array.toml").write_text("mine")
+    assert "give it as --array" in refusal("separate", mix, "--out", tmp_path)

@@ -39,6 +39,8 @@ FRAMINGS = [
     (44_100, {"engine_rate": 8000}),
     (16_000, {"frame": 512, "hop": 128}),
     (48_000, {"frame": 2048, "hop": 300}),
+    (16_000, {"lookahead": 1}),
+    (44_100, {"lookahead": 0.25}),
 ]
 
 
@@ -85,7 +87,9 @@ def test_the_measured_delay_is_the_latency(rate, framing):
         assert correlate(sound, mix[:, 0]).argmax() - (len(mix) - 1) == engine.latency
 
 
-@pytest.mark.parametrize("framing", [{}, {"frame": 512, "hop": 128}, {"hop": 300}], ids=str)
+@pytest.mark.parametrize(
+    "framing", [{}, {"frame": 512, "hop": 128}, {"hop": 300}, {"lookahead": 0.5}], ids=str
+)
 def test_voices_and_rest_add_up_to_the_first_mic(framing):
     run = play(separator(**framing), talk(RATE, 3))
     assert len(run.voices) > 1
@@ -127,14 +131,15 @@ def test_hops_are_what_process_gives_without_the_delay(rate):
 
 @pytest.mark.parametrize("rate", RATES)
 @pytest.mark.parametrize("lost", [100, 12_345, 48_001])
-def test_skip_keeps_the_ids_and_a_true_timeline(rate, lost):
-    engine, mix = separator(rate=rate), talk(rate, 7)
+@pytest.mark.parametrize("lookahead", [0, 0.32])
+def test_skip_keeps_the_ids_and_a_true_timeline(rate, lost, lookahead):
+    engine, mix = separator(rate=rate, lookahead=lookahead), talk(rate, 7)
     engine.hops(mix[: 3 * rate])
     before = engine.state()
     engine.skip(lost)
     hops = engine.hops(mix[3 * rate + lost :])[-30:]
     after = engine.state()
-    assert after.time == pytest.approx(7)
+    assert after.time == pytest.approx(7 - lookahead)
     assert ids(after) == ids(before)
     for azimuth in 30, 150, 270:
         assert talker_at(after, azimuth).id == talker_at(before, azimuth).id
@@ -198,6 +203,7 @@ def test_a_bad_array_is_refused(positions, cause):
         ({"talkers": 17}, "raise max_talkers"),
         ({"max_talkers": 33}, "max_talkers"),
         ({"count_window": np.nan}, "count_window"),
+        ({"lookahead": 1.5}, "lookahead"),
         ({"memory": 5}, "count_window"),
         ({"ignore": (400,)}, "azimuth"),
         ({"ignore": (0, 60, 120, 180, 240)}, "ignored directions"),
@@ -251,10 +257,10 @@ def test_integers_of_no_known_range_are_refused():
     "clone", [copy.copy, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))]
 )
 def test_a_copy_goes_on_as_the_original_does_and_leaves_it_alone(rate, clone):
-    played = talk(rate, 6)[::-1, 0]
+    played, ahead = talk(rate, 6)[::-1, 0], rtbss.Settings(lookahead=0.2 * (rate != RATE))
     mix = talk(rate, 6) + np.outer(np.roll(played, rate // 20), [0.5, 0.4, 0.3])
     engine, untouched = (
-        rtbss.Separator(rtbss.MicArray(TRIANGLE), rate, playback=True) for _ in "ab"
+        rtbss.Separator(rtbss.MicArray(TRIANGLE), rate, settings=ahead, playback=True) for _ in "ab"
     )
     for each in engine, untouched:
         each.process(mix[: rate + 77], played[: rate + 77])
@@ -282,7 +288,7 @@ from numba.core import event
 import rtbss
 
 sound = np.load(sys.argv[1])
-array, settings = rtbss.MicArray(sound["mics"]), rtbss.Settings(ignore=(330,))
+array, settings = rtbss.MicArray(sound["mics"]), rtbss.Settings(ignore=(330,), lookahead=0.1)
 engine, live = (rtbss.Separator(array, 48_000, settings=settings, playback=True) for _ in range(2))
 with event.install_recorder("numba:compiler_lock") as recorder:  # held to compile, and to load
     mix = sound["mix"]

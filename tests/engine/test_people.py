@@ -131,9 +131,20 @@ def test_a_noise_gets_no_id_takes_no_place_and_is_kept_out_of_the_voice(noise, t
 
 def test_a_forgotten_voice_is_erased():
     engine = separator(count_window=1, memory=2)
-    state = engine._engine.roster.identity
+    state = engine.engine.roster.identity
     engine.process(simulate([Source(0, 60)], 4).mix)
     assert state.prints.any() and state.recent.any()
     engine.process(simulate([], 3).mix)
     assert not (engine.state().talkers or state.prints.any() or state.recent.any())
     assert not (state.scratch.any() or state.verdicts["voice"].any())
+    assert not engine.engine.stages.speech.states[:, 1].any()
+
+
+def test_the_voiceprint_of_a_source_that_was_dropped_is_erased():
+    engine = separator()
+    engine.process(simulate([Source(0, 60, spans=[(0, 3)])], 5).mix)
+    (k,), state = engine.engine.sources.found, engine.engine.roster.identity
+    assert state.recent[k].any()
+    engine.engine.sources.drop(k)
+    engine.process(simulate([], 0.1).mix)
+    assert not state.recent[k].any()

@@ -205,7 +205,7 @@ def test_other_sounds_are_no_talker(sound, zeros):
 
 def test_a_fan_beside_a_talker_goes_to_the_rest():
     scene = simulate([Source(0, 60, spans=[(2, 6)]), SOUNDS["fan"]()], 6)
-    result = run(scene)
+    result = run(scene, keep_reverb=True)
     assert list(result.voices) == [talker_at(result.states[-1], 60).id]
     assert scene.gains(result.voices.values())[0] > 3
 

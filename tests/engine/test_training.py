@@ -17,9 +17,9 @@ from rtbss import MicArray, Settings  # noqa: E402
 from rtbss.engine import Engine  # noqa: E402
 from rtbss.kernels.network import WEIGHTS  # noqa: E402
 from rtbss.location.directions import CELL, degrees_apart  # noqa: E402
-from rtbss.separation import context  # noqa: E402
+from rtbss.separation import context, envelopes  # noqa: E402
 from scenes import RATE, TRIANGLE, VOICES, Source, circle, simulate  # noqa: E402
-from training import filtering, locating, networks, recipe, simulation, takes  # noqa: E402
+from training import filtering, locating, networks, recipe, shaping, simulation, takes  # noqa: E402
 from training.corpus import Corpus  # noqa: E402
 from training.run import Run  # noqa: E402
 
@@ -67,6 +67,31 @@ def test_training_makes_the_voices_that_the_engine_makes(tmp_path, mics, hidden,
     assert (take.survival[:, :-1, 1] < 1).sum() > len(take.share)
     missed, made = ((part[counted].abs().numpy()) for part in (voices - take.voices, take.voices))
     assert decibels(missed) < decibels(made) - 60
+
+
+def test_training_gives_the_envelopes_that_the_engine_gives(tmp_path):
+    torch.manual_seed(0)
+    shutil.copytree(WEIGHTS, tmp_path, dirs_exist_ok=True)
+    nets = []
+    for name, (inputs, outputs) in envelopes.NETWORKS.items():
+        nets.append(at_random(inputs, recipe.LAYERS[name], outputs))
+        nets[-1].save(tmp_path / f"{name}.npz")
+    engine, seen = Engine(MicArray(TRIANGLE), Settings(), weights=tmp_path), []
+    for hop in simulate([Source(0, 40)], 2).mix.reshape(-1, simulation.HOP, 3):
+        engine.input[:] = hop.T
+        engine.step()
+        if engine.stages.counters["awake"] == 2:
+            own = engine.stages.separation.envelopes
+            seen.append(
+                [
+                    own.inputs[1].reshape(envelopes.SIZE, -1).T.copy(),
+                    own.facts[1].copy(),
+                    own.parts[1].copy(),
+                ]
+            )
+    inputs, facts, parts = (torch.tensor(np.array(each))[None] for each in zip(*seen, strict=True))
+    assert len(seen) > 80 and parts.std() > 0.05
+    torch.testing.assert_close(shaping.parts(nets, inputs, facts), parts, atol=5e-3, rtol=0)
 
 
 def test_a_simulated_sound_comes_from_where_its_scene_says(data):

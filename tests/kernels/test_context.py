@@ -70,6 +70,8 @@ def test_the_context_multiplies_each_variance(stages):
         octave=level[levels.OCTAVE],
         clusters=3,
         **part.context.traits._asdict(),
+        foretold=compress(level[levels.FORETOLD] / power),
+        all_envelopes=compress(own.envelope.sum(axis=0)),
     )
     ratios = "membership", "distance", "guess", "variance", "prior_membership", "prior_distance"
     of_cluster = context.OfCluster(
@@ -89,6 +91,9 @@ def test_the_context_multiplies_each_variance(stages):
         near_prior_membership=around(own.prior_membership, 2),
         log_determinant=own.log_determinant,
         prior_log_determinant=own.prior_log_determinant,
+        envelope=around(own.envelope, 1),
+        log_envelope=compress(around(own.envelope, 1)),
+        correction=compress(own.correction),
     )
     of_frame = part.context.summaries[:3, : context.SUMMARY].T[..., None]
     inputs = np.array(np.broadcast_arrays(*of_bin, *of_cluster, *of_frame))

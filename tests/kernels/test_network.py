@@ -53,7 +53,7 @@ def test_a_network_is_its_layers_in_turn(rng, tmp_path, layers):
     ("key", "damage", "cause"),
     [
         ("layer0", lambda matrix: matrix[:, 4:], "layer 0 is"),
-        ("layer1", lambda matrix: matrix[2:], "layer 2 is"),
+        ("layer1", lambda matrix: matrix[2:], "(layer 2 is|they give)"),
         ("last", lambda matrix: np.r_[matrix, matrix], "outputs"),
         ("layer1", lambda matrix: matrix * np.nan, "NaN"),
         ("inputs", lambda names: names[:-4], "is missing"),

@@ -77,7 +77,7 @@ def test_the_dip_to_a_neighbour_is_the_fewest_votes_on_the_way(stages, rng, firs
     assert_allclose([found.neighbour_gap, found.middle_dip], [32, dip], rtol=1e-4)
 
 
-@pytest.mark.parametrize("pause", [0, speech.BREAK + 1])
+@pytest.mark.parametrize("pause", [0, speech.BREAK])
 def test_a_verdict_is_the_networks_and_a_voice_starts_afresh_after_a_break(stages, pause):
     heard, inputs = stages.speech, described(stages)[:1].T
     heard.verdicts["pause"][1] = pause

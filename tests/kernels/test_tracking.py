@@ -41,6 +41,7 @@ def test_a_centroid_moves_to_the_mean_of_its_votes_by_their_squared_memberships(
     part, cluster, vote = stages.separation, stages.clusters[1], stages.votes.rows
     bearings = cluster["bearing"] + offset + rng.normal(0, 3, 512)
     turns, share = np.radians(bearings), bins.view(part.rows).last_share[1, BINS]
+    share[:] = rng.random(512)
     vote[:, BINS] = np.cos(turns), np.sin(turns), 0 * turns, bearings, rng.random(512)
     cluster["mass"], cluster["anchor"], cluster["walked"] = 5, cluster["bearing"], 0
     gaps = degrees_apart(bearings, cluster["bearing"]) / tracking.GRASP

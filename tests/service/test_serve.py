@@ -18,7 +18,9 @@ def test_live_and_separate_give_the_same_voices(cli, spawn, tap, pair, tmp_path)
     mix, array = tmp_path / "mix.wav", "triangle"
     audio = pair.mix[:-77]
     soundfile.write(mix, audio, RATE, "FLOAT")
-    assert cli("separate", mix, "--array", array, "--out", tmp_path / "out").returncode == 0
+    assert (
+        cli("separate", "--live", mix, "--array", array, "--out", tmp_path / "out").returncode == 0
+    )
     assert spawn("serve", "--array", array, "--input", mix).wait() == 0
     last = tap.ended()
 

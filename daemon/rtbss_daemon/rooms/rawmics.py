@@ -1,4 +1,4 @@
-"""Save what the mics hear, so that `rtbss separate` or `rtbss serve --input` can replay it."""
+"""Save what the mics hear, so that `separate --live` or `serve --input` can replay it."""
 
 import logging
 import queue

@@ -29,6 +29,7 @@ def layout(settings: rtbss.Settings) -> dict[str, Any]:
         "seats": [vars(seat) for seat in settings.seats],
         "ignored": settings.ignore,
         "count_window": min(settings.count_window, FOREVER),
+        "lookahead": settings.foresight,
         "count_fixed": settings.talkers is not None,
     }
 

@@ -50,6 +50,7 @@ SETTINGS = {
     "--max-talkers": (int, "N", "Talkers remembered at once.  [default: 16]"),
     "--count-window": (float, "SECONDS", "How long a silent talker counts.  [default: 10]"),
     "--memory": (float, "SECONDS", "How long a silent talker keeps their id.  [default: 43200]"),
+    "--lookahead": (float, "SECONDS", "Wait up to 1 s, for better voices.  [default: 0]"),
     "--engine-rate": (int, "HZ", "The rate that the engine runs at.  [default: 16000]"),
     "--frame": (int, "SAMPLES", "The length of a frame.  [default: 1024]"),
     "--hop": (int, "SAMPLES", "The step between frames; the delay is two.  [default: 256]"),
