@@ -16,8 +16,8 @@ class Recurrent(NamedTuple):
 class Network(nn.Module):
     """At first it gives `start`, if any, whatever its inputs.
 
-    It standardises its inputs while it learns, and `save` folds that into the first layer. The saved
-    outputs are multiplied by `gains`, and then get `offsets`.
+    It standardises its inputs while it learns, and `save` folds that into the first layer. The
+    saved outputs are multiplied by `gains`, and then get `offsets`.
     """
 
     def __init__(self, inputs, hidden, outputs, start=0, offsets=0, gains=1):

@@ -33,8 +33,8 @@ ROUNDS = [
 DRAWS = 20  # of scenes; after a short run, the engine finds the sources of few
 NEUTRAL = 0, -2, -3, 3  # a context that changes no variance, learns a little and keeps the voice
 # How the saved context differs from the fitted one, by `keep_reverb`. Fitted to recorded inputs, a
-# wrong update does not feed on itself as it does live, so one set has half the odds of updating. The
-# other has gentler factors and less masking: a filter that flutters costs more words than it saves.
+# wrong update does not feed on itself as it does live, so one set has half the odds of updating.
+# The other has gentler factors and less masking, as a filter that flutters costs words.
 CAUTION = {
     True: {"offsets": (0, -1, 0, 0)},
     False: {"gains": (0.65, 1, 1, 1), "offsets": (0, 0, -3, 0)},
