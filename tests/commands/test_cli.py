@@ -38,7 +38,7 @@ def test_the_page_has_every_command_and_option(name):
 def test_every_setting_is_an_option_whose_help_gives_its_default(field):
     (option,) = (param for param in separate.params if param.name == field.name)
     defaults = re.findall(r"\[default: (.*)]", option.help)
-    assert list(map(float, defaults)) == [field.default] * bool(field.default)
+    assert list(map(float, defaults)) == [field.default] * (type(field.default) in (int, float))
 
 
 def test_an_error_is_one_line_unless_a_traceback_is_asked_for(cli, tmp_path):

@@ -93,7 +93,7 @@ def test_sixteen_seats_are_remembered_by_default():
     """The six voices at three paces stand in for more people."""
     engine, people = (
         separator(),
-        [(k % 6, (20, 17, 23)[k // 6], 22.5 * (7 * k % 16)) for k in range(16)],
+        [(k % 6, (20, 23, 17)[k // 6], 22.5 * (7 * k % 16)) for k in range(16)],
     )
     for seed in 1, 2:
         for number, (who, pace, azimuth) in enumerate(people, 1):
