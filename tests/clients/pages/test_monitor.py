@@ -1,5 +1,4 @@
 import json
-import re
 import socket
 import subprocess
 import threading
@@ -396,9 +395,9 @@ def test_a_talker_is_named_from_the_page(spawn, page, tmp_path):
         assert daemon.rooms()["main"].talkers[0].name == kept
 
     name("Too late")
+    before = daemon.rooms()["main"].session
     daemon.reset("main")
-    expect(page.locator("#clock")).to_have_text(re.compile("0:0[01]"))
-    until(lambda: daemon.rooms()["main"].talkers)  # another talker 1
+    until(lambda: (now := daemon.rooms()["main"]).session != before and now.talkers)  # a new 1
     page.keyboard.press("Enter")
     expect(page.locator("#refusal")).to_contain_text("the room has restarted")
     assert daemon.rooms()["main"].talkers[0].name is None
